@@ -1,0 +1,68 @@
+//! Settings that take one of a few words.
+
+/// Defines an enum that is read in any case and shown in its documented spelling.
+#[macro_export]
+macro_rules! choice {
+    ($(#[$meta:meta])* $visibility:vis enum $name:ident {
+        $($(#[$variant_meta:meta])* $variant:ident $(or $alias:literal)*,)+
+    }) => {
+        $(#[$meta])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        $visibility enum $name { $($(#[$variant_meta])* $variant,)+ }
+
+        impl $name {
+            /// The documented spellings.
+            pub const NAMES: &[&str] = &[$(stringify!($variant)),+];
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                formatter.write_str(Self::NAMES[*self as usize])
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = $crate::value::InvalidValue;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                let word = $crate::value::clean(text).replace([' ', '-', '_'], "");
+                $(if [stringify!($variant) $(, $alias)*].iter().any(|name| name.eq_ignore_ascii_case(&word)) {
+                    return Ok(Self::$variant);
+                })+
+                Err($crate::value::InvalidValue(format!("use one of {}", Self::NAMES.join(", "))))
+            }
+        }
+    };
+}
+
+choice! {
+    /// The least severe events that are logged.
+    pub enum LogLevel {
+        /// Everything.
+        Trace,
+        /// Detail for finding a fault.
+        Debug,
+        /// Start-up and changes of state.
+        Information or "Info",
+        /// Trouble that the worker works around.
+        Warning or "Warn",
+        /// Trouble that needs a person.
+        Error,
+        /// The same as `Error`.
+        Critical or "Fatal",
+        /// Nothing.
+        None or "Off",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_choice_is_read_in_any_case_and_by_its_aliases() {
+        assert_eq!(" WARN\n".parse(), Ok(LogLevel::Warning));
+        assert_eq!("information".parse::<LogLevel>().unwrap().to_string(), "Information");
+        assert!("loud".parse::<LogLevel>().unwrap_err().0.starts_with("use one of Trace, Debug"));
+    }
+}

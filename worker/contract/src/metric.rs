@@ -1,0 +1,55 @@
+//! The metrics that workers export.
+
+/// One metric family.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Metric {
+    /// The full Prometheus name.
+    pub name: &'static str,
+    /// The names of its labels.
+    pub labels: &'static [&'static str],
+    /// What it measures.
+    pub help: &'static str,
+}
+
+macro_rules! metrics {
+    ($($(#[doc = $help:literal])+ $constant:ident = $name:literal $([$($label:literal),+])?;)+) => {
+        $($(#[doc = $help])+
+        pub const $constant: Metric = Metric {
+            name: concat!("auditorium_", $name),
+            labels: &[$($($label),+)?],
+            help: concat!($($help),+).trim_ascii(),
+        };)+
+
+        /// Every metric, in the order of the metrics reference.
+        pub const ALL: &[Metric] = &[$($constant),+];
+    };
+}
+
+metrics! {
+    /// Deliveries taken from the audit queue.
+    MESSAGES_RECEIVED = "messages_received_total";
+    /// Messages made durable, duplicates included.
+    MESSAGES_STORED = "messages_stored_total";
+    /// Messages that were already stored.
+    DUPLICATE_MESSAGES = "duplicate_messages_total";
+    /// Unusable messages set aside as failed imports.
+    FAILED_IMPORTS = "failed_imports_total" ["reason"];
+    /// Header values that could not be read, so that the value derived from them was left out.
+    UNREADABLE_HEADERS = "unreadable_headers_total" ["header"];
+    /// Messages received and not yet acknowledged.
+    IN_FLIGHT_MESSAGES = "in_flight_messages";
+    /// The size of the messages received and not yet acknowledged.
+    IN_FLIGHT_BYTES = "in_flight_bytes";
+    /// Time during which the concurrency window was used up.
+    WINDOW_FULL_SECONDS = "window_full_seconds_total";
+    /// Batches handed to a writer, by what made them leave.
+    BATCHES = "batches_total" ["trigger"];
+    /// How long single successful write attempts took.
+    WRITE_DURATION = "write_duration_seconds";
+    /// Attempts that failed and were tried again.
+    RETRIES = "retries_total" ["component", "reason"];
+    /// 1 while a part of the worker has the named trouble.
+    TROUBLE = "trouble" ["component", "reason"];
+    /// How long API requests took.
+    HTTP_REQUEST_DURATION = "http_request_duration_seconds" ["route", "status"];
+}

@@ -1,0 +1,139 @@
+//! The worker's settings, and the environment variables that carry them.
+
+/// One worker setting.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Setting {
+    /// The name as documented, such as `Database/ConnectionString`.
+    pub name: &'static str,
+    /// What applies when it is not set, in words.
+    pub default: &'static str,
+    /// What it does, for the settings reference.
+    pub about: &'static str,
+}
+
+impl Setting {
+    /// The variable that the operator sets. It wins over every other spelling.
+    pub fn variable(&self) -> String {
+        self.spellings().swap_remove(0)
+    }
+
+    /// Every variable that carries this setting; the first that exists wins.
+    pub fn spellings(&self) -> Vec<String> {
+        spellings(self.name)
+    }
+}
+
+/// Every variable that carries the setting called `name`; the first that exists wins.
+pub fn spellings(name: &str) -> Vec<String> {
+    let bare = name.replace(['.', '/'], "_");
+    if name.starts_with("ServiceBus/") {
+        return vec![bare.to_uppercase(), bare];
+    }
+    let prefixed = format!("ServiceControl_Audit_{bare}");
+    let mut spellings = vec![prefixed.to_uppercase(), prefixed, bare.to_uppercase(), bare];
+    // Shells and platforms set these three for reasons of their own.
+    spellings.retain(|variable| !["HOSTNAME", "PORT", "NAME"].contains(&variable.as_str()));
+    spellings
+}
+
+macro_rules! settings {
+    ($($(#[doc = $about:literal])+ $constant:ident = $name:literal, $default:literal;)+) => {
+        $($(#[doc = $about])+
+        pub const $constant: Setting = Setting { name: $name, default: $default, about: concat!($($about),+) };)+
+
+        /// Every setting, in the order of the settings reference.
+        pub const ALL: &[Setting] = &[$($constant),+];
+    };
+}
+
+settings! {
+    /// The queueing system, such as `RabbitMQ.QuorumConventionalRouting`.
+    TRANSPORT_TYPE = "TransportType", "required";
+    /// How to reach the queueing system.
+    TRANSPORT_CONNECTION_STRING = "ConnectionString", "required";
+    /// A PEM file of the certificate authorities to trust for the broker.
+    TRANSPORT_CA_FILE = "Transport/CaFile", "the system's";
+    /// A PEM file with the certificate chain that the worker shows the broker.
+    TRANSPORT_CLIENT_CERTIFICATE_FILE = "Transport/ClientCertificateFile", "none";
+    /// A PEM file with that certificate's private key.
+    TRANSPORT_CLIENT_KEY_FILE = "Transport/ClientKeyFile", "the certificate's file";
+    /// The queue that endpoints audit to.
+    AUDIT_QUEUE = "ServiceBus/AuditQueue", "`audit`";
+    /// `false` serves only the API.
+    INGEST_AUDIT_MESSAGES = "IngestAuditMessages", "`true`";
+
+    /// A MongoDB URL.
+    DATABASE_CONNECTION_STRING = "Database/ConnectionString", "required";
+    /// The database to use, overriding the URL.
+    DATABASE_NAME = "Database/Name", "the URL's, or `audit`";
+    /// A PEM file of the certificate authorities to trust for the database, overriding the URL. It turns TLS on.
+    DATABASE_CA_FILE = "Database/CaFile", "the public ones";
+    /// How long a message is kept after it was ingested: 1 hour to 365 days.
+    AUDIT_RETENTION_PERIOD = "AuditRetentionPeriod", "7 days";
+    /// Larger bodies are dropped; their messages are still stored.
+    MAX_BODY_SIZE_TO_STORE = "MaxBodySizeToStore", "102400";
+
+    /// Messages a second to tune for.
+    TARGET_MESSAGE_INGESTION_RATE = "TargetMessageIngestionRate", "none";
+    /// The most messages in one write: 1 to 500.
+    BATCH_SIZE = "AuditIngestionBatchSize", "derived";
+    /// The most writes under way at once: 1 to 16.
+    MAX_PARALLEL_WRITERS = "AuditIngestionMaxParallelWriters", "derived";
+    /// How long a message waits for its batch to fill: 10 ms to 5 s.
+    BATCH_TIMEOUT = "AuditIngestionBatchTimeout", "100 ms";
+    /// The most messages received and not yet acknowledged.
+    MAXIMUM_CONCURRENCY_LEVEL = "MaximumConcurrencyLevel", "derived";
+
+    /// The instance's name. `InternalQueueName` is read when this is not set.
+    INSTANCE_NAME = "InstanceName", "`Particular.ServiceControl.Audit`";
+    /// The address to listen on; `*` is every interface.
+    HOSTNAME = "Hostname", "`localhost`; `*` in the image";
+    /// The port of `/api`.
+    PORT = "Port", "44444";
+    /// The port of `/metrics`, `/healthz` and `/readyz`.
+    METRICS_PORT = "MetricsPort", "9090";
+    /// The name shown at `/api`.
+    NAME = "Name", "`ServiceControl.Audit`";
+    /// The description shown at `/api`.
+    DESCRIPTION = "Description", "ServiceControl's";
+    /// `Trace`, `Debug`, `Information`, `Warning`, `Error`, `Critical` or `None`.
+    LOG_LEVEL = "LogLevel", "`Information`";
+    /// `Json` or `Text`.
+    LOG_FORMAT = "LogFormat", "`Text` on a terminal, else `Json`";
+    /// How long the worker has, after SIGTERM, to store and acknowledge what it holds.
+    SHUTDOWN_TIMEOUT = "ShutdownTimeout", "5 s";
+    /// `false` lifts the range of `AuditRetentionPeriod`.
+    VALIDATE_CONFIG = "ValidateConfig", "`true`";
+}
+
+/// The default of [`PORT`].
+pub const DEFAULT_PORT: u16 = 44444;
+/// The default of [`METRICS_PORT`].
+pub const DEFAULT_METRICS_PORT: u16 = 9090;
+/// The range of [`AUDIT_RETENTION_PERIOD`].
+pub const RETENTION_RANGE: std::ops::RangeInclusive<std::time::Duration> =
+    std::time::Duration::from_hours(1)..=std::time::Duration::from_hours(365 * 24);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_setting_has_four_spellings_in_order() {
+        let expected =
+            ["SERVICECONTROL_AUDIT_DATABASE_NAME", "ServiceControl_Audit_Database_Name", "DATABASE_NAME", "Database_Name"];
+        assert_eq!(DATABASE_NAME.spellings(), expected);
+    }
+
+    #[test]
+    fn service_bus_settings_have_only_their_own_prefix() {
+        assert_eq!(AUDIT_QUEUE.spellings(), ["SERVICEBUS_AUDITQUEUE", "ServiceBus_AuditQueue"]);
+    }
+
+    #[test]
+    fn variables_that_platforms_set_are_never_read() {
+        for setting in [HOSTNAME, PORT, NAME] {
+            assert!(!setting.spellings().contains(&setting.name.to_uppercase()));
+        }
+    }
+}

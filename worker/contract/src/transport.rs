@@ -1,0 +1,109 @@
+//! The names of queueing systems, as ServiceControl spells them.
+
+use std::{fmt, str::FromStr};
+
+use crate::value::{InvalidValue, clean};
+
+/// A queueing system that the worker can drain.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TransportType {
+    /// RabbitMQ, in one of NServiceBus's four topologies.
+    RabbitMq(QueueType, Routing),
+}
+
+/// The kind of RabbitMQ queue.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum QueueType {
+    /// Replicated.
+    Quorum,
+    /// On one node.
+    Classic,
+}
+
+/// How a send reaches a RabbitMQ queue.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Routing {
+    /// Through a fanout exchange of the queue's name.
+    Conventional,
+    /// Through the default exchange.
+    Direct,
+}
+
+use {QueueType::*, Routing::*, TransportType::*};
+
+/// Each transport with its name.
+pub const TRANSPORTS: &[(&str, TransportType)] = &[
+    ("RabbitMQ.QuorumConventionalRouting", RabbitMq(Quorum, Conventional)),
+    ("RabbitMQ.QuorumDirectRouting", RabbitMq(Quorum, Direct)),
+    ("RabbitMQ.ClassicConventionalRouting", RabbitMq(Classic, Conventional)),
+    ("RabbitMQ.ClassicDirectRouting", RabbitMq(Classic, Direct)),
+];
+
+/// Retired names, and the last part of each .NET class name that has named a transport. The misspellings are real.
+pub const ALIASES: &[(&str, TransportType)] = &[
+    ("RabbitMQ.ConventionalRouting", RabbitMq(Classic, Conventional)),
+    ("RabbitMQ.DirectRouting", RabbitMq(Classic, Direct)),
+    ("RabbitMQQuorumConventionalRoutingTransportCustomization", RabbitMq(Quorum, Conventional)),
+    ("RabbitMQQuorumDirectRoutingTransportCustomization", RabbitMq(Quorum, Direct)),
+    ("RabbitMQClassicConventionalRoutingTransportCustomization", RabbitMq(Classic, Conventional)),
+    ("RabbitMQClassicDirectRoutingTransportCustomization", RabbitMq(Classic, Direct)),
+    ("RabbitMQConventionalRoutingTransportCustomization", RabbitMq(Classic, Conventional)),
+    ("RabbitMQDirectRoutingTransportCustomization", RabbitMq(Classic, Direct)),
+    ("QuorumConventialRoutingTopologyRabbitMQTransport", RabbitMq(Quorum, Conventional)),
+    ("QuorumDirectRoutingTopologyRabbitMQTransport", RabbitMq(Quorum, Direct)),
+    ("ClassicConventialRoutingTopologyRabbitMQTransport", RabbitMq(Classic, Conventional)),
+    ("ClassicDirectRoutingTopologyRabbitMQTransport", RabbitMq(Classic, Direct)),
+    ("ConventialRoutingTopologyRabbitMQTransport", RabbitMq(Classic, Conventional)),
+    ("DirectRoutingTopologyRabbitMQTransport", RabbitMq(Classic, Direct)),
+    ("RabbitMQTransport", RabbitMq(Classic, Conventional)),
+];
+
+impl FromStr for TransportType {
+    type Err = InvalidValue;
+
+    fn from_str(text: &str) -> Result<Self, InvalidValue> {
+        let text = clean(text);
+        let class_name = text.split_once(',').and_then(|(class, _assembly)| class.trim().rsplit('.').next());
+        let wanted = class_name.unwrap_or(text);
+        let found = TRANSPORTS.iter().chain(ALIASES).find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+        found.map(|&(_, transport)| transport).ok_or_else(|| {
+            let names: Vec<&str> = TRANSPORTS.iter().map(|&(name, _)| name).collect();
+            InvalidValue(format!("use one of {}", names.join(", ")))
+        })
+    }
+}
+
+impl fmt::Display for TransportType {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = TRANSPORTS.iter().find(|(_, transport)| transport == self).map_or("", |&(name, _)| name);
+        formatter.write_str(name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_class_names_and_aliases_select_the_topology() {
+        let assembly = "ServiceControl.Transports.RabbitMQ";
+        let class = |name: &str| format!("{assembly}.{name}, {assembly}");
+        for (text, expected) in [
+            ("rabbitmq.quorumdirectrouting\n".to_owned(), "RabbitMQ.QuorumDirectRouting"),
+            ("RabbitMQ.DirectRouting".to_owned(), "RabbitMQ.ClassicDirectRouting"),
+            (class("RabbitMQQuorumDirectRoutingTransportCustomization"), "RabbitMQ.QuorumDirectRouting"),
+            (class("QuorumConventialRoutingTopologyRabbitMQTransport"), "RabbitMQ.QuorumConventionalRouting"),
+            (
+                "NServiceBus.RabbitMQTransport, NServiceBus.Transports.RabbitMQ".to_owned(),
+                "RabbitMQ.ClassicConventionalRouting",
+            ),
+        ] {
+            assert_eq!(text.parse::<TransportType>().unwrap().to_string(), expected);
+        }
+    }
+
+    #[test]
+    fn an_unknown_name_is_answered_with_the_known_ones() {
+        assert!("Kafka".parse::<TransportType>().unwrap_err().0.contains("RabbitMQ.ClassicDirectRouting"));
+    }
+}

@@ -1,0 +1,146 @@
+//! Reads values as people type them. Each error completes the sentence "the value is wrong: ...".
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Span, SpanRelativeTo};
+
+/// Why a value was refused, with what to write instead.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidValue(pub String);
+
+impl From<&str> for InvalidValue {
+    fn from(reason: &str) -> Self {
+        Self(reason.to_owned())
+    }
+}
+
+/// Removes what editors, Secrets and env files leave around a value: white space, a byte order mark, quotes.
+pub fn clean(text: &str) -> &str {
+    let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+    ['"', '\''].iter().find_map(|&quote| text.strip_prefix(quote)?.strip_suffix(quote)).map_or(text, str::trim)
+}
+
+/// Reads `true`, `yes`, `on` or `1`, and their opposites, in any case.
+pub fn boolean(text: &str) -> Result<bool, InvalidValue> {
+    match clean(text).to_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Ok(true),
+        "false" | "no" | "off" | "0" => Ok(false),
+        _ => Err("use true or false".into()),
+    }
+}
+
+/// Reads a whole number, with or without separators between its thousands.
+pub fn count(text: &str) -> Result<u32, InvalidValue> {
+    let groups: Vec<&str> = clean(text).split([',', '_', ' ']).collect();
+    let well_grouped = groups.iter().skip(1).all(|group| group.len() == 3);
+    groups.concat().parse().ok().filter(|_| well_grouped).ok_or_else(|| "use a whole number, such as 2000".into())
+}
+
+/// Reads a number of bytes: `102400`, `100Ki`, `100 KiB`, or `100 kB` for 100,000.
+pub fn size(text: &str) -> Result<u64, InvalidValue> {
+    let text = clean(text);
+    count(text)
+        .map(u64::from)
+        .or_else(|_| text.parse::<bytesize::ByteSize>().map(|size| size.as_u64()))
+        .map_err(|_| "use a number of bytes, such as 102400 or 100Ki".into())
+}
+
+/// Reads a duration: .NET's `7.00:00:00` or bare days, `500ms`, `7d`, `1 hour`, or ISO 8601's `P7D`.
+pub fn duration(text: &str) -> Result<Duration, InvalidValue> {
+    let text = clean(text).to_lowercase();
+    if let [hours, _, _] = text.split(':').collect::<Vec<_>>()[..]
+        && hours.parse::<u32>().is_ok_and(|hours| hours >= 24)
+    {
+        return Err(InvalidValue(format!("it is ambiguous, as .NET reads it as days; write {hours}h or {hours}d")));
+    }
+    time_span(&text)
+        .or_else(|| text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok())
+        .and_then(|signed| Duration::try_from(signed).ok())
+        .ok_or_else(|| "use a duration such as 500ms, 30s, 12h, 7d or 7.00:00:00".into())
+}
+
+/// Reads a .NET `TimeSpan`: `[-][d.]h:m[:s[.f]]`, `[-]d:h:m:s[.f]` or bare days.
+pub fn time_span(text: &str) -> Option<SignedDuration> {
+    let (sign, text) = text.strip_prefix('-').map_or((1, text), |rest| (-1, rest));
+    let (days, hours, minutes, seconds) = match text.split(':').collect::<Vec<_>>()[..] {
+        [days] => (days, "0", "0", "0"),
+        [days, hours, minutes, seconds] => (days, hours, minutes, seconds),
+        [first, minutes, ref seconds @ ..] if seconds.len() <= 1 => {
+            let (days, hours) = first.split_once('.').unwrap_or(("0", first));
+            (days, hours, minutes, seconds.first().copied().unwrap_or("0"))
+        }
+        _ => return None,
+    };
+    let (seconds, fraction) = seconds.split_once('.').unwrap_or((seconds, "0"));
+    let below = |limit: i64, digits: &str| {
+        digits.parse::<i64>().ok().filter(|&number| number < limit && digits.bytes().all(|byte| byte.is_ascii_digit()))
+    };
+    let ticks = below(10_000_000, fraction)? * 10_i64.pow(7_usize.checked_sub(fraction.len())? as u32);
+    let whole =
+        ((below(10_675_199, days)? * 24 + below(24, hours)?) * 60 + below(60, minutes)?) * 60 + below(60, seconds)?;
+    Some(SignedDuration::new(whole, ticks as i32 * 100) * sign)
+}
+
+/// Writes a duration so that both people and [`duration`] read it: `100ms`, `1h 30m`, `7d`.
+pub fn show_duration(duration: Duration) -> String {
+    const DAY: u64 = 86_400;
+    if !duration.is_zero() && duration.subsec_nanos() == 0 && duration.as_secs().is_multiple_of(DAY) {
+        return format!("{}d", duration.as_secs() / DAY);
+    }
+    format!("{:#}", SignedDuration::try_from(duration).unwrap_or(SignedDuration::MAX))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_week_is_read_in_every_spelling() {
+        for text in ["7", "7d", "7D", " 7 days\n", "\"7d\"", "7.00:00:00", "7.00:00", "7:00:00:00", "168h", "P7D", "1w"] {
+            assert_eq!(duration(text), Ok(Duration::from_hours(168)), "{text}");
+        }
+    }
+
+    #[test]
+    fn short_durations_keep_their_fraction() {
+        for text in ["500ms", "500 MS", "0.5s", "00:00:00.5", "00:00:00.5000000", "PT0.5S"] {
+            assert_eq!(duration(text), Ok(Duration::from_millis(500)), "{text}");
+        }
+    }
+
+    #[test]
+    fn twenty_four_hours_on_a_clock_is_refused_as_ambiguous() {
+        assert!(duration("24:00:00").unwrap_err().0.contains("write 24h or 24d"));
+    }
+
+    #[test]
+    fn what_is_no_duration_is_refused() {
+        for text in ["", "soon", "-5s", "-1", "1 month", "00:61:00", "1.5", "00:00:00.12345678"] {
+            assert!(duration(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn shown_durations_read_back() {
+        for millis in [0, 100, 5_400_000, 86_400_000, 90_000_001] {
+            let value = Duration::from_millis(millis);
+            assert_eq!(duration(&show_duration(value)), Ok(value));
+        }
+    }
+
+    #[test]
+    fn sizes_take_binary_and_decimal_units() {
+        for text in ["102400", "102,400", "100Ki", "100 KiB", "100kib\n"] {
+            assert_eq!(size(text), Ok(102_400), "{text}");
+        }
+        assert_eq!(size("100kB"), Ok(100_000));
+        assert!(size("-1").is_err());
+    }
+
+    #[test]
+    fn counts_take_thousands_separators_but_no_decimals() {
+        assert_eq!((count("20,000"), count("20_000"), count(" 20000 ")), (Ok(20_000), Ok(20_000), Ok(20_000)));
+        assert!(count("2,5").is_err() && count("2.000").is_err());
+    }
+}
