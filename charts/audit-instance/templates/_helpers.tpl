@@ -1,0 +1,3 @@
+{{- define "audit-instance.name" -}}
+{{ .Values.name | default .Release.Name }}
+{{- end }}

@@ -1,0 +1,19 @@
+{{- range $key, $_ := omit .Values "name" "labels" "annotations" "spec" "global" "enabled" }}
+{{- fail (printf "unknown value %q: the fields of the AuditInstance go under spec, as in spec.%s" $key $key) }}
+{{- end }}
+{{- $name := include "audit-instance.name" . }}
+{{- $spec := deepCopy .Values.spec }}
+{{- range list $spec.transport.connectionStringSecretRef $spec.database.connectionStringSecretRef }}
+{{- $_ := set . "name" (.name | default $name) }}
+{{- end }}
+{{- $labels := dict "app.kubernetes.io/instance" .Release.Name "app.kubernetes.io/managed-by" .Release.Service -}}
+apiVersion: auditorium.dev/v1alpha1
+kind: AuditInstance
+metadata:
+  name: {{ $name | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- merge $labels (.Values.labels | default dict) | toYaml | nindent 4 }}
+  {{- with .Values.annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec: {{- toYaml $spec | nindent 2 }}

@@ -1,0 +1,14 @@
+# The name of the AuditInstance, its Deployment and its Service. Empty means the release's name.
+name: ""
+labels: {}
+annotations: {}
+
+# The AuditInstance's spec. It takes every field in docs/resource.md.
+spec:
+  # targetMessageIngestionRate: 2000
+  transport:
+    type: RabbitMQ.QuorumConventionalRouting
+    # An empty Secret name, here and below, means the instance's name.
+    connectionStringSecretRef: {name: "", key: transport}
+  database:
+    connectionStringSecretRef: {name: "", key: database}

@@ -1,0 +1,396 @@
+# Generated from crds/src by `make generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: auditinstances.auditorium.dev
+spec:
+  group: auditorium.dev
+  names:
+    kind: AuditInstance
+    plural: auditinstances
+    shortNames:
+    - audit
+    singular: auditinstance
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.readyReplicas
+      name: Replicas
+      type: integer
+    - jsonPath: .status.desiredReplicas
+      name: Desired
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Worker pods that move NServiceBus audit messages from a queue into MongoDB, and serve them over HTTP.
+        properties:
+          spec:
+            description: Which queue to drain, where to store its messages, and how fast.
+            properties:
+              bodyStorage:
+                default:
+                  maxBodySize: 100Ki
+                description: How message bodies are stored.
+                properties:
+                  maxBodySize:
+                    default: 100Ki
+                    description: A larger body is dropped; its message is still stored. Must be a number of bytes above zero, such as 102400 or 100Ki.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a number of bytes above zero, such as 102400 or 100Ki
+                      rule: 'type(self) == int ? self >= 1 : self.matches(''^[^-]*[1-9]'')'
+                type: object
+              database:
+                description: The MongoDB database that holds the messages.
+                properties:
+                  caSecretRef:
+                    description: The Secret key that holds the certificate authorities to trust for the database, as PEM. It wins over the URL, and turns TLS on.
+                    properties:
+                      key:
+                        default: ca.crt
+                        description: The key in that Secret.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a key of a Secret: letters, digits, dashes, dots and underscores'
+                          rule: self.matches('^[-._a-zA-Z0-9]+$')
+                      name:
+                        description: The name of a Secret in the instance's namespace.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be the name of a Secret: lower-case letters, digits, dashes and dots'
+                          rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                    required:
+                    - name
+                    type: object
+                  connectionStringSecretRef:
+                    description: The Secret key that holds the MongoDB URL.
+                    properties:
+                      key:
+                        description: The key in that Secret.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a key of a Secret: letters, digits, dashes, dots and underscores'
+                          rule: self.matches('^[-._a-zA-Z0-9]+$')
+                      name:
+                        description: The name of a Secret in the instance's namespace.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be the name of a Secret: lower-case letters, digits, dashes and dots'
+                          rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                    required:
+                    - key
+                    - name
+                    type: object
+                  name:
+                    description: The database to use. It wins over the one in the URL; with neither, it is `audit`.
+                    maxLength: 255
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must not be empty
+                      rule: self.trim() != ''
+                required:
+                - connectionStringSecretRef
+                type: object
+              ingestion:
+                default: {}
+                description: Exact sizes for the pipeline. Each wins over the value derived from `targetMessageIngestionRate`.
+                properties:
+                  batchSize:
+                    description: The most messages in one write. Must be 1 to 500.
+                    format: int64
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be 1 to 500
+                      rule: self >= 1 && self <= 500
+                    maximum: 4294967295
+                  batchTimeout:
+                    description: How long a message waits for its batch to fill. Must be a duration from 10ms to 5s, such as 100ms or 00:00:00.1.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration from 10ms to 5s, such as 100ms or 00:00:00.1
+                      rule: 'type(self) == int ? self >= 1 : self.matches(''^[^-]*[1-9]'')'
+                  enabled:
+                    description: If false, workers take nothing from the queue and only serve the API. The default is true.
+                    type: boolean
+                  maxParallelWriters:
+                    description: The most writes that one pod has under way at once. Must be 1 to 16.
+                    format: int64
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be 1 to 16
+                      rule: self >= 1 && self <= 16
+                    maximum: 4294967295
+                  maximumConcurrencyLevel:
+                    description: The most messages that one pod has received and not yet acknowledged. Must be 1 or more.
+                    format: int64
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be 1 or more
+                      rule: self >= 1
+                    maximum: 4294967295
+                type: object
+              instanceName:
+                description: The name that the instance reports to ServiceControl. The default is the name of this resource.
+                maxLength: 255
+                type: string
+                x-kubernetes-validations:
+                - message: must not be empty
+                  rule: self.trim() != ''
+              logLevel:
+                description: The least severe events that workers log. The default is Information. Must be one of Trace, Debug, Information, Warning, Error, Critical, None, in any letter case.
+                type: string
+              resources:
+                default: {}
+                description: CPU and memory for each worker pod. If `cpu` is named nowhere, 100m is requested. If `memory` is named nowhere, 128Mi is requested and 256Mi is the limit.
+                properties:
+                  limits:
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: 'The most that the pod may use, such as `{cpu: 2, memory: 512Mi}`.'
+                    type: object
+                  requests:
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: 'What the scheduler reserves, such as `{cpu: 500m, memory: 128Mi}`.'
+                    type: object
+                type: object
+              retention:
+                default: 7d
+                description: How long a message is kept after it was ingested. A bare number counts days. Must be a duration from 1h to 365d, such as 12h, 7d or 7.00:00:00.
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be a duration from 1h to 365d, such as 12h, 7d or 7.00:00:00
+                  rule: 'type(self) == int ? self >= 1 : self.matches(''^[^-]*[1-9]'')'
+              scaling:
+                default:
+                  minReplicas: 1
+                  maxReplicas: 8
+                description: How many worker pods run. Changing it restarts none.
+                properties:
+                  maxReplicas:
+                    default: 8
+                    description: The most pods. A Deployment that is scaled beyond either bound is brought back to it. Must be 1 or more.
+                    format: int32
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be 1 or more
+                      rule: self >= 1
+                  minReplicas:
+                    default: 1
+                    description: The fewest pods, and the number that a new instance starts with. Must be 1 or more.
+                    format: int32
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be 1 or more
+                      rule: self >= 1
+                type: object
+                x-kubernetes-validations:
+                - message: minReplicas must not be above maxReplicas
+                  rule: self.minReplicas <= self.maxReplicas
+              targetMessageIngestionRate:
+                description: Messages a second to tune for, for the whole instance. The batch size, the number of writers and the concurrency follow from it, and show in `status.tuning`. It is not a limit. Must be 1 or more.
+                format: int64
+                type: integer
+                x-kubernetes-validations:
+                - message: must be 1 or more
+                  rule: self >= 1
+                maximum: 4294967295
+              transport:
+                description: The queueing system that endpoints send their audit messages to.
+                properties:
+                  auditQueue:
+                    default: audit
+                    description: The queue that endpoints audit to.
+                    maxLength: 255
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must not be empty
+                      rule: self.trim() != ''
+                  caSecretRef:
+                    description: The Secret key that holds the certificate authorities to trust for the broker, as PEM. The default is the public ones.
+                    properties:
+                      key:
+                        default: ca.crt
+                        description: The key in that Secret.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a key of a Secret: letters, digits, dashes, dots and underscores'
+                          rule: self.matches('^[-._a-zA-Z0-9]+$')
+                      name:
+                        description: The name of a Secret in the instance's namespace.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be the name of a Secret: lower-case letters, digits, dashes and dots'
+                          rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                    required:
+                    - name
+                    type: object
+                  clientCertificateSecretRef:
+                    description: A Secret with the certificate that workers show the broker, in the keys `tls.crt` and `tls.key`.
+                    properties:
+                      name:
+                        description: The name of a Secret in the instance's namespace.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be the name of a Secret: lower-case letters, digits, dashes and dots'
+                          rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                    required:
+                    - name
+                    type: object
+                  connectionStringSecretRef:
+                    description: The Secret key that holds the broker's connection string, as a URL or as `host=...;username=...`.
+                    properties:
+                      key:
+                        description: The key in that Secret.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a key of a Secret: letters, digits, dashes, dots and underscores'
+                          rule: self.matches('^[-._a-zA-Z0-9]+$')
+                      name:
+                        description: The name of a Secret in the instance's namespace.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be the name of a Secret: lower-case letters, digits, dashes and dots'
+                          rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                    required:
+                    - key
+                    - name
+                    type: object
+                  createQueues:
+                    default: true
+                    description: Whether workers create the queues that they need. If false, they must exist already.
+                    type: boolean
+                  type:
+                    description: The transport and topology that the endpoints use. ServiceControl's older names for them work too. Must be one of RabbitMQ.QuorumConventionalRouting, RabbitMQ.QuorumDirectRouting, RabbitMQ.ClassicConventionalRouting, RabbitMQ.ClassicDirectRouting, in any letter case.
+                    maxLength: 255
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be one of RabbitMQ.QuorumConventionalRouting, RabbitMQ.QuorumDirectRouting, RabbitMQ.ClassicConventionalRouting, RabbitMQ.ClassicDirectRouting, in any letter case
+                      rule: self.contains(',') || self.trim().lowerAscii() in ['rabbitmq.quorumconventionalrouting', 'rabbitmq.quorumdirectrouting', 'rabbitmq.classicconventionalrouting', 'rabbitmq.classicdirectrouting', 'rabbitmq.conventionalrouting', 'rabbitmq.directrouting', 'rabbitmqquorumconventionalroutingtransportcustomization', 'rabbitmqquorumdirectroutingtransportcustomization', 'rabbitmqclassicconventionalroutingtransportcustomization', 'rabbitmqclassicdirectroutingtransportcustomization', 'rabbitmqconventionalroutingtransportcustomization', 'rabbitmqdirectroutingtransportcustomization', 'quorumconventialroutingtopologyrabbitmqtransport', 'quorumdirectroutingtopologyrabbitmqtransport', 'classicconventialroutingtopologyrabbitmqtransport', 'classicdirectroutingtopologyrabbitmqtransport', 'conventialroutingtopologyrabbitmqtransport', 'directroutingtopologyrabbitmqtransport', 'rabbitmqtransport']
+                required:
+                - connectionStringSecretRef
+                - type
+                type: object
+            required:
+            - database
+            - transport
+            type: object
+          status:
+            description: What the operator last saw and did.
+            properties:
+              apiUrl:
+                description: The address of the HTTP API inside the cluster.
+                type: string
+              conditions:
+                description: '`Ready`, and while that is false, either `Reconciling` (wait) or `Stalled` (a person must act).'
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed. If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              desiredReplicas:
+                description: The worker pods that should exist.
+                format: int32
+                type: integer
+              observedGeneration:
+                default: -1
+                description: The `metadata.generation` that this status describes, or -1 until the operator has seen the instance.
+                format: int64
+                type: integer
+              readyReplicas:
+                description: The worker pods that are ready.
+                format: int32
+                type: integer
+              replicas:
+                description: The worker pods that exist.
+                format: int32
+                type: integer
+              tuning:
+                description: The sizes that each worker's pipeline is given, whether set or derived.
+                properties:
+                  batchSize:
+                    description: The most messages in one write.
+                    format: int64
+                    type: integer
+                    maximum: 4294967295
+                  batchTimeout:
+                    description: How long a message waits for its batch to fill.
+                    type: string
+                  maxParallelWriters:
+                    description: The most writes under way at once.
+                    format: int64
+                    type: integer
+                    maximum: 4294967295
+                  maximumConcurrencyLevel:
+                    description: The most messages received and not yet acknowledged.
+                    format: int64
+                    type: integer
+                    maximum: 4294967295
+                required:
+                - batchSize
+                - batchTimeout
+                - maxParallelWriters
+                - maximumConcurrencyLevel
+                type: object
+            type: object
+            default:
+              observedGeneration: -1
+        required:
+        - spec
+        title: AuditInstance
+        type: object
+        x-kubernetes-validations:
+        - rule: self.metadata.name.size() <= 63 && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
+          message: the name is also the Service's, so it must start with a letter and have at most 63 lower-case letters, digits and dashes
+    served: true
+    storage: true
+    subresources:
+      status: {}

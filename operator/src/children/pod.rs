@@ -1,0 +1,126 @@
+//! The worker pod. It passes the `restricted` Pod Security level.
+
+use auditorium_contract::setting::{DEFAULT_METRICS_PORT, DEFAULT_PORT};
+use k8s_openapi::{
+    api::core::v1::{
+        Capabilities, Container, ContainerPort, HTTPGetAction, LocalObjectReference, PodSecurityContext, PodSpec,
+        PodTemplateSpec, Probe, ProjectedVolumeSource, SeccompProfile, SecurityContext, Volume, VolumeMount,
+    },
+    apimachinery::pkg::util::intstr::IntOrString,
+};
+use kube::api::ObjectMeta;
+
+use crate::{
+    environment::FILES_DIRECTORY,
+    instance::Instance,
+    plan::{DRAIN_TIME, Plan},
+};
+
+pub const API_PORT_NAME: &str = "api";
+const METRICS_PORT_NAME: &str = "metrics";
+const FILES_VOLUME: &str = "secret-files";
+/// Longer than the drain, so that a worker ends by itself and is never killed.
+const GRACE_PERIOD_SECONDS: i64 = DRAIN_TIME.as_secs() as i64 + 10;
+
+/// The image that workers run.
+#[derive(Debug, Clone, clap::Args)]
+pub struct WorkerImage {
+    /// The image that workers run.
+    #[arg(long = "worker-image", value_name = "IMAGE")]
+    pub name: String,
+
+    /// When nodes pull it.
+    #[arg(long = "worker-image-pull-policy", default_value = "IfNotPresent")]
+    #[arg(value_parser = ["Always", "IfNotPresent", "Never"])]
+    pub pull_policy: String,
+
+    /// A Secret to pull it with, in each instance's namespace. May be repeated.
+    #[arg(long = "worker-image-pull-secret", value_name = "NAME")]
+    pub pull_secrets: Vec<String>,
+}
+
+pub fn template(instance: &Instance, plan: &Plan, image: &WorkerImage) -> PodTemplateSpec {
+    let volume = non_empty(plan.environment.files.clone()).map(|files| Volume {
+        name: FILES_VOLUME.into(),
+        projected: Some(ProjectedVolumeSource { sources: Some(files), ..Default::default() }),
+        ..Volume::default()
+    });
+    let pull_secrets = image.pull_secrets.iter().map(|name| LocalObjectReference { name: name.clone() });
+    let spec = PodSpec {
+        containers: vec![container(plan, image)],
+        volumes: volume.map(|volume| vec![volume]),
+        image_pull_secrets: non_empty(pull_secrets.collect()),
+        automount_service_account_token: Some(false),
+        // A Service called `servicecontrol-audit` would otherwise set SERVICECONTROL_AUDIT_PORT.
+        enable_service_links: Some(false),
+        termination_grace_period_seconds: Some(GRACE_PERIOD_SECONDS),
+        // The user is the image's, so that a platform that assigns its own can do so.
+        security_context: Some(PodSecurityContext {
+            run_as_non_root: Some(true),
+            seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".into(), localhost_profile: None }),
+            ..PodSecurityContext::default()
+        }),
+        ..PodSpec::default()
+    };
+    let metadata = ObjectMeta { labels: Some(super::labels(instance)), ..ObjectMeta::default() };
+    PodTemplateSpec { metadata: Some(metadata), spec: Some(spec) }
+}
+
+fn container(plan: &Plan, image: &WorkerImage) -> Container {
+    let mount = VolumeMount {
+        name: FILES_VOLUME.into(),
+        mount_path: FILES_DIRECTORY.into(),
+        read_only: Some(true),
+        ..VolumeMount::default()
+    };
+    Container {
+        name: "worker".into(),
+        image: Some(image.name.clone()),
+        image_pull_policy: Some(image.pull_policy.clone()),
+        args: Some(plan.arguments.iter().map(ToString::to_string).collect()),
+        env: Some(plan.environment.variables.clone()),
+        ports: Some(vec![port(API_PORT_NAME, DEFAULT_PORT), port(METRICS_PORT_NAME, DEFAULT_METRICS_PORT)]),
+        resources: Some(plan.resources.clone()),
+        volume_mounts: (!plan.environment.files.is_empty()).then(|| vec![mount]),
+        readiness_probe: Some(probe("/readyz", 2)),
+        liveness_probe: Some(probe("/healthz", 10)),
+        // A refused setting then shows in `kubectl describe pod`.
+        termination_message_policy: Some("FallbackToLogsOnError".into()),
+        security_context: Some(SecurityContext {
+            allow_privilege_escalation: Some(false),
+            read_only_root_filesystem: Some(true),
+            capabilities: Some(Capabilities { add: None, drop: Some(vec!["ALL".into()]) }),
+            ..SecurityContext::default()
+        }),
+        ..Container::default()
+    }
+}
+
+fn port(name: &str, number: u16) -> ContainerPort {
+    ContainerPort {
+        name: Some(name.into()),
+        container_port: number.into(),
+        protocol: Some("TCP".into()),
+        ..ContainerPort::default()
+    }
+}
+
+/// Patient, because a pod at its CPU limit answers slowly and is still doing its work.
+fn probe(path: &str, period_seconds: i32) -> Probe {
+    let request = HTTPGetAction {
+        path: Some(path.into()),
+        port: IntOrString::String(METRICS_PORT_NAME.into()),
+        ..HTTPGetAction::default()
+    };
+    Probe {
+        http_get: Some(request),
+        period_seconds: Some(period_seconds),
+        timeout_seconds: Some(5),
+        failure_threshold: Some(6),
+        ..Probe::default()
+    }
+}
+
+fn non_empty<T>(items: Vec<T>) -> Option<Vec<T>> {
+    (!items.is_empty()).then_some(items)
+}

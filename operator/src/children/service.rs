@@ -1,0 +1,27 @@
+//! The Service in front of the workers' HTTP API.
+
+use auditorium_contract::setting::DEFAULT_PORT;
+use k8s_openapi::{
+    api::core::v1::{Service, ServicePort, ServiceSpec},
+    apimachinery::pkg::util::intstr::IntOrString,
+};
+
+use super::pod::API_PORT_NAME;
+use crate::instance::Instance;
+
+pub fn service(instance: &Instance) -> Service {
+    let port = ServicePort {
+        name: Some(API_PORT_NAME.into()),
+        port: DEFAULT_PORT.into(),
+        protocol: Some("TCP".into()),
+        target_port: Some(IntOrString::String(API_PORT_NAME.into())),
+        ..ServicePort::default()
+    };
+    let spec =
+        ServiceSpec { selector: Some(super::selector_labels(instance)), ports: Some(vec![port]), ..Default::default() };
+    Service { metadata: super::metadata(instance), spec: Some(spec), status: None }
+}
+
+pub fn api_url(instance: &Instance) -> String {
+    format!("http://{}.{}.svc:{DEFAULT_PORT}/api", instance.name(), instance.namespace())
+}

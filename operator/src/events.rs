@@ -1,0 +1,29 @@
+//! Tells people what changed, as an Event on the instance and a line in the log.
+
+use kube::{
+    Client, Resource,
+    runtime::events::{Event, EventType, Recorder},
+};
+
+use crate::{MANAGER, instance::Instance};
+
+/// The API server refuses a longer note.
+const LONGEST_NOTE_BYTES: usize = 1024;
+
+/// Never fails: an Event that is lost must not hold up the work that it describes.
+pub async fn publish(client: &Client, instance: &Instance, kind: EventType, reason: &str, note: &str) {
+    let (namespace, name) = (instance.namespace(), instance.name());
+    tracing::info!(namespace, name, reason, "{note}");
+    let event = Event {
+        type_: kind,
+        reason: reason.into(),
+        note: Some(note[..note.floor_char_boundary(LONGEST_NOTE_BYTES)].into()),
+        action: "Reconcile".into(),
+        secondary: None,
+    };
+    // A recorder that is kept would fold Events of one reason into the first, and lose their notes.
+    let recorder = Recorder::new(client.clone(), MANAGER.into());
+    if let Err(error) = recorder.publish(&event, &instance.object_ref(&())).await {
+        tracing::warn!(namespace, name, %error, "cannot publish an event");
+    }
+}

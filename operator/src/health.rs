@@ -1,0 +1,134 @@
+//! Decides how an instance is doing.
+
+use k8s_openapi::api::apps::v1::Deployment;
+
+/// Why an instance is in its state. Conditions and Events use the same word.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reason {
+    RolledOut,
+    RollingOut,
+    WaitingForWorkers,
+    WaitingForSecret,
+    WaitingForDeletion,
+    ApiError,
+    InvalidSpec,
+    NameConflict,
+    ChildRejected,
+    ProgressDeadlineExceeded,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum State {
+    Ready,
+    /// It may become ready with no change to the instance.
+    Reconciling,
+    /// A person must act. Helm and Flux stop waiting.
+    Stalled,
+}
+
+impl Reason {
+    pub fn state(self) -> State {
+        use Reason::*;
+        match self {
+            RolledOut => State::Ready,
+            RollingOut | WaitingForWorkers | WaitingForSecret | WaitingForDeletion | ApiError => State::Reconciling,
+            InvalidSpec | NameConflict | ChildRejected | ProgressDeadlineExceeded => State::Stalled,
+        }
+    }
+
+    pub fn name(self) -> String {
+        format!("{self:?}")
+    }
+
+    pub fn because(self, message: impl Into<String>) -> Health {
+        Health { reason: self, message: message.into() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Health {
+    pub reason: Reason,
+    pub message: String,
+}
+
+/// Judges a Deployment that has just been applied. `was_ready` is whether the instance was ready with its present spec.
+pub fn of_rollout(deployment: &Deployment, minimum: i32, was_ready: bool) -> Health {
+    let status = deployment.status.clone().unwrap_or_default();
+    let [pods, updated, available] =
+        [status.replicas, status.updated_replicas, status.available_replicas].map(Option::unwrap_or_default);
+    let observed = status.observed_generation >= deployment.metadata.generation;
+    let condition = |reason: &str| status.conditions.iter().flatten().find(|it| it.reason.as_deref() == Some(reason));
+
+    // A new count also takes a moment to be observed, and scaling must not make `Ready` flicker.
+    if (observed || was_ready) && updated >= pods && available >= minimum {
+        return Reason::RolledOut.because("The workers run the current spec and are serving");
+    }
+    if !observed {
+        return Reason::RollingOut.because("The workers are being started with the current spec");
+    }
+
+    let name = deployment.metadata.name.as_deref().unwrap_or_default();
+    let advice = match condition("FailedCreate").and_then(|it| it.message.as_deref()) {
+        Some(refusal) => format!("Pods cannot be created: {refusal}"),
+        None => format!(
+            "A worker is ready once it has reached the database and the broker; if that takes long, see the events and \
+             logs of the pods labelled app.kubernetes.io/instance={name}"
+        ),
+    };
+    if condition("ProgressDeadlineExceeded").is_some() {
+        Reason::ProgressDeadlineExceeded.because(format!("New workers did not become ready in time. {advice}"))
+    } else if updated < pods {
+        Reason::RollingOut.because(format!("Workers with an older spec are being replaced. {advice}"))
+    } else {
+        Reason::WaitingForWorkers.because(format!("{available} of at least {minimum} workers are ready. {advice}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::{Reason::*, *};
+
+    fn judge(observed: i64, [pods, updated, available]: [i32; 3], conditions: Value, was_ready: bool) -> Health {
+        let status = json!({
+            "observedGeneration": observed, "conditions": conditions,
+            "replicas": pods, "updatedReplicas": updated, "availableReplicas": available,
+        });
+        let deployment = json!({"metadata": {"name": "sales", "generation": 5}, "status": status});
+        of_rollout(&serde_json::from_value(deployment).unwrap(), 2, was_ready)
+    }
+
+    #[test]
+    fn rolled_out_means_observed_with_no_old_pod_and_the_minimum_available() {
+        for (observed, counts, expected) in [
+            (5, [2, 2, 2], RolledOut),
+            (4, [2, 2, 2], RollingOut),
+            (5, [3, 2, 3], RollingOut),
+            (5, [2, 2, 1], WaitingForWorkers),
+            (5, [0, 0, 0], WaitingForWorkers),
+        ] {
+            assert_eq!(judge(observed, counts, json!([]), false).reason, expected, "{observed} {counts:?}");
+        }
+    }
+
+    #[test]
+    fn scaling_keeps_an_instance_ready() {
+        assert_eq!(judge(4, [2, 2, 2], json!([]), true).reason, RolledOut);
+        assert_eq!(judge(5, [6, 6, 2], json!([]), true).reason, RolledOut);
+    }
+
+    #[test]
+    fn a_passed_deadline_stalls_only_the_rollout_that_it_belongs_to() {
+        let passed = json!([{"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"}]);
+        assert_eq!(judge(5, [3, 1, 2], passed.clone(), false).reason.state(), State::Stalled);
+        assert_eq!(judge(4, [3, 1, 2], passed, false).reason, RollingOut);
+    }
+
+    #[test]
+    fn the_reason_why_pods_cannot_be_created_is_passed_on() {
+        let refused =
+            json!([{"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate", "message": "quota"}]);
+        assert!(judge(5, [0, 0, 0], refused, false).message.ends_with("Pods cannot be created: quota"));
+    }
+}

@@ -1,0 +1,66 @@
+//! An `AuditInstance` as it is watched.
+
+use auditorium_crds::{AuditInstance, AuditInstanceSpec, AuditInstanceStatus};
+use kube::{Resource, api::ObjectMeta};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::plan::InvalidSpec;
+
+/// Spec and status stay JSON until they are needed: one object that the types cannot read, as under another version
+/// of the CRD, would otherwise fail the list for every instance.
+#[derive(Debug, Clone, Resource, Serialize, Deserialize)]
+#[resource(inherit = AuditInstance)]
+pub struct Instance {
+    pub metadata: ObjectMeta,
+    #[serde(default)]
+    spec: Value,
+    #[serde(default)]
+    status: Value,
+}
+
+impl Instance {
+    pub fn name(&self) -> &str {
+        self.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.metadata.namespace.as_deref().unwrap_or_default()
+    }
+
+    pub fn uid(&self) -> &str {
+        self.metadata.uid.as_deref().unwrap_or_default()
+    }
+
+    pub fn generation(&self) -> i64 {
+        self.metadata.generation.unwrap_or_default()
+    }
+
+    pub fn spec(&self) -> Result<AuditInstanceSpec, InvalidSpec> {
+        serde_path_to_error::deserialize(&self.spec).map_err(|error| {
+            let field = format!("spec.{}", error.path());
+            InvalidSpec(format!("{} cannot be read: {}", field.trim_end_matches('.'), error.inner()))
+        })
+    }
+
+    /// A status that cannot be read is about to be replaced, so it counts as none.
+    pub fn status(&self) -> AuditInstanceStatus {
+        AuditInstanceStatus::deserialize(&self.status).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::fixtures::instance;
+
+    #[test]
+    fn an_unreadable_spec_is_watched_and_names_its_field() {
+        let message = instance(json!({"scaling": {"minReplicas": "many"}})).spec().unwrap_err().0;
+        assert!(
+            message.starts_with("spec.scaling.minReplicas cannot be read") && message.contains("many"),
+            "{message}"
+        );
+    }
+}

@@ -1,0 +1,54 @@
+//! Finds out whether the Secrets that workers need are there. Their values are neither kept nor shown.
+
+use std::collections::BTreeSet;
+
+use auditorium_crds::SecretKeyRef;
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Api, Client};
+
+use crate::{
+    apply::api_error,
+    health::{Health, Reason},
+};
+
+/// Fails with everything that is missing.
+pub async fn check(client: &Client, namespace: &str, needed: &BTreeSet<SecretKeyRef>) -> Result<(), Health> {
+    let api: Api<Secret> = Api::namespaced(client.clone(), namespace);
+    let names: BTreeSet<&str> = needed.iter().map(|secret| secret.name.as_str()).collect();
+    let mut problems = Vec::new();
+    for name in names {
+        let secret = api.get_opt(name).await.map_err(|error| api_error("read", "Secret", name, &error))?;
+        let keys = needed.iter().filter(|secret| secret.name == name).map(|secret| secret.key.as_str());
+        problems.extend(problem(name, secret.as_ref(), keys));
+    }
+    if problems.is_empty() { Ok(()) } else { Err(Reason::WaitingForSecret.because(problems.join(". "))) }
+}
+
+fn problem<'a>(name: &str, secret: Option<&Secret>, keys: impl Iterator<Item = &'a str>) -> Option<String> {
+    let has_value = |key: &str| {
+        secret.and_then(|secret| secret.data.as_ref()?.get(key)).is_some_and(|value| !value.0.trim_ascii().is_empty())
+    };
+    let missing = keys.filter(|key| !has_value(key)).map(|key| format!("\"{key}\"")).collect::<Vec<_>>().join(" and ");
+    match secret {
+        None => Some(format!("Secret \"{name}\" does not exist: create it in this namespace, with {missing}")),
+        Some(_) if missing.is_empty() => None,
+        Some(_) => Some(format!("Secret \"{name}\" has no value for {missing}: add it, or correct the reference")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn what_is_missing_or_empty_is_named() {
+        let secret: Secret = serde_json::from_value(json!({"data": {"full": "c2VjcmV0", "blank": "Cg=="}})).unwrap();
+        let problem = |secret, keys: &[&'static str]| problem("audit", secret, keys.iter().copied());
+        assert_eq!(problem(Some(&secret), &["full"]), None);
+        let lacking = problem(Some(&secret), &["full", "blank", "absent"]).unwrap();
+        assert!(lacking.starts_with("Secret \"audit\" has no value for \"blank\" and \"absent\""), "{lacking}");
+        assert!(problem(None, &["full"]).unwrap().starts_with("Secret \"audit\" does not exist"));
+    }
+}
