@@ -1,5 +1,7 @@
 //! What the user asks for.
 
+#![allow(clippy::duplicated_attributes, reason = "clippy takes printer columns of one type for duplicates")]
+
 use std::collections::BTreeMap;
 
 use auditorium_contract::{
