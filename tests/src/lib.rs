@@ -1,1 +1,58 @@
-//! Crate.
+//! Real servers and real worker processes, for the tests, the benchmark and the demo.
+//!
+//! Everything listens on loopback or in the test cluster's own network, and ends with the process that started it.
+
+#![expect(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a broken test rig should stop at once")]
+
+pub mod api;
+pub mod certificates;
+pub mod link;
+pub mod messages;
+pub mod process;
+pub mod queue;
+pub mod rig;
+pub mod servers;
+pub mod worker;
+
+use std::time::{Duration, Instant};
+
+pub use self::{
+    api::Api,
+    messages::{Message, workload},
+    queue::Queue,
+    rig::Rig,
+    servers::{Mongo, Rabbit},
+    worker::Worker,
+};
+
+/// Long enough that only a hang, not a busy machine, fails a test.
+const PATIENCE: Duration = Duration::from_secs(180);
+
+/// Polls until `check` gives a value.
+pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(value) = check().await {
+            return value;
+        }
+        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
+        tokio::time::sleep((began.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_millis(500))).await;
+    }
+}
+
+/// Polls until `check` holds.
+pub async fn until(what: &str, mut check: impl AsyncFnMut() -> bool) {
+    eventually(what, async || check().await.then_some(())).await;
+}
+
+/// A name that no other test uses.
+pub fn unique(prefix: &str) -> String {
+    format!("{prefix}-{:08x}", fastrand::u32(..))
+}
+
+/// An HTTP client that goes through no proxy.
+pub fn http() -> reqwest::Client {
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let authority = reqwest::Certificate::from_pem(&std::fs::read(&certificates::shared().ca).unwrap()).unwrap();
+    reqwest::Client::builder().no_proxy().tls_certs_only([authority]).timeout(PATIENCE).build().unwrap()
+}

@@ -1,1 +1,32 @@
-//! Crate.
+//! Drains an NServiceBus audit queue into MongoDB, and serves the API of a ServiceControl Audit instance.
+//!
+//! The modules follow the data: [`transport`] delivers, [`message`] interprets, [`pipeline`] batches, [`store`] keeps,
+//! [`search`] finds and [`api`] answers. [`command`] wires them together from the [`settings`], and all report to the
+//! [`monitor`].
+
+pub mod api;
+pub mod command;
+pub mod message;
+pub mod monitor;
+pub mod pipeline;
+pub mod search;
+pub mod settings;
+pub mod storage;
+pub mod store;
+pub mod transport;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// This release.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Every mutex here guards a value that is whole between any two statements, so poisoning means nothing.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

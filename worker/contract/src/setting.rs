@@ -68,6 +68,8 @@ settings! {
     DATABASE_NAME = "Database/Name", "the URL's, or `audit`";
     /// A PEM file of the certificate authorities to trust for the database, overriding the URL. It turns TLS on.
     DATABASE_CA_FILE = "Database/CaFile", "the public ones";
+    /// Seconds after which a write is given up and tried again: 1 to 3600.
+    WRITE_TIMEOUT = "BulkInsertCommitTimeoutInSeconds", "60";
     /// How long a message is kept after it was ingested: 1 hour to 365 days.
     AUDIT_RETENTION_PERIOD = "AuditRetentionPeriod", "7 days";
     /// Larger bodies are dropped; their messages are still stored.
@@ -96,6 +98,8 @@ settings! {
     NAME = "Name", "`ServiceControl.Audit`";
     /// The description shown at `/api`.
     DESCRIPTION = "Description", "ServiceControl's";
+    /// How long a query may take, in the database too.
+    QUERY_TIMEOUT = "Api/QueryTimeout", "30 s";
     /// `Trace`, `Debug`, `Information`, `Warning`, `Error`, `Critical` or `None`.
     LOG_LEVEL = "LogLevel", "`Information`";
     /// `Json` or `Text`.
@@ -120,8 +124,12 @@ mod tests {
 
     #[test]
     fn a_setting_has_four_spellings_in_order() {
-        let expected =
-            ["SERVICECONTROL_AUDIT_DATABASE_NAME", "ServiceControl_Audit_Database_Name", "DATABASE_NAME", "Database_Name"];
+        let expected = [
+            "SERVICECONTROL_AUDIT_DATABASE_NAME",
+            "ServiceControl_Audit_Database_Name",
+            "DATABASE_NAME",
+            "Database_Name",
+        ];
         assert_eq!(DATABASE_NAME.spellings(), expected);
     }
 

@@ -97,7 +97,8 @@ mod tests {
 
     #[test]
     fn a_week_is_read_in_every_spelling() {
-        for text in ["7", "7d", "7D", " 7 days\n", "\"7d\"", "7.00:00:00", "7.00:00", "7:00:00:00", "168h", "P7D", "1w"] {
+        for text in ["7", "7d", "7D", " 7 days\n", "\"7d\"", "7.00:00:00", "7.00:00", "7:00:00:00", "168h", "P7D", "1w"]
+        {
             assert_eq!(duration(text), Ok(Duration::from_hours(168)), "{text}");
         }
     }

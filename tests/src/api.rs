@@ -1,0 +1,107 @@
+//! A client of the worker's API.
+
+use reqwest::{Response, StatusCode};
+use serde_json::Value;
+
+use crate::until;
+
+/// The API at one address.
+#[derive(Clone)]
+pub struct Api {
+    /// The URL of `/api`.
+    pub url: String,
+    /// The HTTP client.
+    pub http: reqwest::Client,
+}
+
+/// One page of a list.
+#[derive(Debug, PartialEq)]
+pub struct List {
+    /// The message objects.
+    pub rows: Vec<Value>,
+    /// `Total-Count`.
+    pub total: usize,
+}
+
+impl List {
+    /// The rows' message ids, in order.
+    pub fn ids(&self) -> Vec<&str> {
+        self.rows.iter().map(|row| row["message_id"].as_str().unwrap()).collect()
+    }
+
+    /// The first row with that message id.
+    pub fn row(&self, message_id: &str) -> &Value {
+        let found = self.rows.iter().find(|row| row["message_id"] == message_id);
+        found.unwrap_or_else(|| panic!("{message_id} is not among {:?}", self.ids()))
+    }
+}
+
+impl Api {
+    /// The API at `host:port`.
+    pub fn at(address: &str) -> Self {
+        Self { url: format!("http://{address}/api"), http: crate::http() }
+    }
+
+    /// Gets a path under `/api`.
+    pub async fn get(&self, path: &str) -> Response {
+        self.http.get(format!("{}{path}", self.url)).send().await.unwrap()
+    }
+
+    /// Gets a path that must answer 200 with JSON.
+    pub async fn json(&self, path: &str) -> Value {
+        succeeded(self.get(path).await).await.json().await.unwrap()
+    }
+
+    /// Gets a list of messages.
+    pub async fn list(&self, path: &str) -> List {
+        let response = succeeded(self.get(path).await).await;
+        let total = response.headers()["total-count"].to_str().unwrap().parse().unwrap();
+        List { rows: response.json().await.unwrap(), total }
+    }
+
+    /// How many messages are listed.
+    pub async fn total(&self) -> usize {
+        self.list("/messages?include_system_messages=true&per_page=1").await.total
+    }
+
+    /// Waits until exactly `count` messages are listed.
+    pub async fn wait_for(&self, count: usize) {
+        until(&format!("{count} messages to be listed"), async || {
+            let total = self.total().await;
+            assert!(total <= count, "{total} messages are listed, of {count}");
+            total == count
+        })
+        .await;
+    }
+
+    /// Every message.
+    pub async fn all(&self) -> List {
+        let mut all = List { rows: Vec::new(), total: 0 };
+        for page in 1.. {
+            let list = self.list(&format!("/messages?include_system_messages=true&per_page=1000&page={page}")).await;
+            all.total = list.total;
+            all.rows.extend(list.rows);
+            if page * 1000 >= all.total {
+                break;
+            }
+        }
+        all
+    }
+
+    /// The body of a row; `None` for 204.
+    pub async fn body(&self, row: &Value) -> Option<Vec<u8>> {
+        let response = self.get(row["body_url"].as_str().unwrap()).await;
+        if response.status() == StatusCode::NO_CONTENT {
+            return None;
+        }
+        Some(succeeded(response).await.bytes().await.unwrap().into())
+    }
+}
+
+async fn succeeded(response: Response) -> Response {
+    let (status, url) = (response.status(), response.url().clone());
+    if status != StatusCode::OK {
+        panic!("{url} answered {status}: {}", response.text().await.unwrap());
+    }
+    response
+}

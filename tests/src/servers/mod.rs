@@ -1,0 +1,13 @@
+//! The real servers.
+
+mod mongo;
+mod rabbit;
+
+pub use self::{mongo::Mongo, rabbit::Rabbit};
+
+/// Where servers listen, outside the test cluster.
+pub const LOOPBACK: &str = "127.0.0.1";
+
+async fn wait_for_port(name: &str, ip: &str, port: u16) {
+    crate::until(&format!("{name} to listen"), async || tokio::net::TcpStream::connect((ip, port)).await.is_ok()).await;
+}

@@ -1,0 +1,103 @@
+//! A `mongod`.
+
+use std::{path::PathBuf, process::Command, sync::Arc};
+
+use mongodb::{
+    Client,
+    bson::{Document, doc},
+};
+use tokio::sync::OnceCell;
+
+use super::{LOOPBACK, wait_for_port};
+use crate::process::{Daemon, Process, free_port, installed, scratch};
+
+/// A MongoDB server with fail points enabled.
+pub struct Mongo {
+    /// Its address.
+    pub ip: String,
+    /// Its port.
+    pub port: u16,
+    command: Command,
+    folder: PathBuf,
+    daemon: std::sync::Mutex<Option<Daemon>>,
+}
+
+impl Mongo {
+    /// The version that tests use unless they name another.
+    pub const VERSION: &str = "8.3";
+
+    /// The server that tests share when they do it no harm.
+    pub async fn shared() -> Arc<Self> {
+        static SHARED: OnceCell<Arc<Mongo>> = OnceCell::const_new();
+        SHARED.get_or_init(async || Arc::new(Self::start_on(LOOPBACK).await)).await.clone()
+    }
+
+    /// Starts one on `ip`.
+    pub async fn start_on(ip: &str) -> Self {
+        Self::start_with(ip, Self::VERSION, &["--wiredTigerCacheSizeGB", "0.5"]).await
+    }
+
+    /// Starts a version with further arguments.
+    pub async fn start_with(ip: &str, version: &str, arguments: &[&str]) -> Self {
+        let (folder, port) = (scratch("mongod"), free_port(ip));
+        let mut command = Command::new(Self::binary(version));
+        command.args(["--bind_ip", ip, "--port", &port.to_string(), "--nounixsocket", "--dbpath"]).arg(&folder);
+        command.args(["--setParameter", "enableTestCommands=1"]).args(arguments);
+        let mongo = Self { ip: ip.into(), port, command, folder, daemon: None.into() };
+        mongo.resume().await;
+        mongo
+    }
+
+    /// The `mongod` of a version.
+    pub fn binary(version: &str) -> PathBuf {
+        installed(&format!("mongodb-{version}/bin/mongod"))
+    }
+
+    /// Kills it with SIGKILL. Its data stays.
+    pub fn kill(&self) {
+        self.daemon.lock().unwrap().take();
+    }
+
+    /// Starts it again.
+    pub async fn resume(&self) {
+        *self.daemon.lock().unwrap() = Some(Daemon::start(&self.command, &self.folder.join("mongod.log")));
+        wait_for_port("MongoDB", &self.ip, self.port).await;
+    }
+
+    /// Its process.
+    pub fn process(&self) -> Process {
+        self.daemon.lock().unwrap().as_ref().unwrap().process
+    }
+
+    /// Its URL, without a database.
+    pub fn url(&self) -> String {
+        format!("mongodb://{}:{}", self.ip, self.port)
+    }
+
+    /// A client of this one server.
+    pub async fn client(&self) -> Client {
+        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        Client::with_uri_str(format!("{}/?directConnection=true", self.url())).await.unwrap()
+    }
+
+    /// Runs a command on the `admin` database.
+    pub async fn admin(&self, command: Document) -> Document {
+        self.client().await.database("admin").run_command(command).await.unwrap()
+    }
+
+    /// Makes workers' commands fail or stall as `data` says, in the `failCommand` fail point's `mode`.
+    pub async fn fail(&self, mode: impl Into<mongodb::bson::Bson>, mut data: Document) {
+        data.insert("appName", "audit-worker");
+        self.admin(doc! {"configureFailPoint": "failCommand", "mode": mode.into(), "data": data}).await;
+    }
+
+    /// Ends what [`Self::fail`] began.
+    pub async fn heal(&self) {
+        self.admin(doc! {"configureFailPoint": "failCommand", "mode": "off"}).await;
+    }
+
+    /// Makes the TTL monitor run every second instead of every minute.
+    pub async fn hasten_expiry(&self) {
+        self.admin(doc! {"setParameter": 1, "ttlMonitorSleepSecs": 1}).await;
+    }
+}

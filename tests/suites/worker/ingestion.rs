@@ -1,0 +1,192 @@
+//! From a queue message to the API's message object.
+
+use auditorium_tests::{Message, Rig, messages::samples, until};
+use mongodb::bson::{Document, doc};
+use serde_json::{Value, json};
+
+/// Header order has no meaning, and a null member counts as absent.
+fn comparable(value: &Value) -> Value {
+    match value {
+        Value::Object(members) => members
+            .iter()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(name, value)| (name.clone(), comparable(value)))
+            .collect(),
+        Value::Array(items) => {
+            let mut items: Vec<_> = items.iter().map(comparable).collect();
+            items.sort_by_key(|item| item["key"].as_str().map(str::to_owned));
+            items.into()
+        }
+        other => other.clone(),
+    }
+}
+
+#[tokio::test]
+async fn every_message_sample_gives_its_expected_object_and_body() {
+    let rig = Rig::new().await;
+    let worker = rig.worker(&[]).await;
+    let samples: Vec<_> = samples().into_iter().filter(|sample| sample["kind"] == "message").collect();
+    rig.queue.publish(samples.iter().map(Message::from_json)).await;
+    worker.api.wait_for(samples.len()).await;
+
+    let listed = worker.api.all().await;
+    for sample in &samples {
+        let (name, expected) = (&sample["name"], &sample["expected"]);
+        let row = listed.rows.iter().find(|row| row["id"] == expected["id"]).unwrap();
+        let mut stable = row.as_object().unwrap().clone();
+        for field in sample["volatile"].as_array().into_iter().flatten() {
+            assert!(stable.remove(field.as_str().unwrap()).is_some(), "{name} lacks {field}");
+        }
+        assert_eq!(comparable(&stable.into()), comparable(expected), "{name}");
+        if let Some(content_type) = sample["body_response"]["content_type"].as_str() {
+            let response = worker.api.get(row["body_url"].as_str().unwrap()).await;
+            assert_eq!(response.headers()["content-type"], content_type, "{name}");
+            assert_eq!(response.bytes().await.unwrap(), Message::from_json(sample).body, "{name}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn i1_a_run_of_unusable_messages_holds_up_nothing() {
+    let rig = Rig::new().await;
+    let unusable = Message::many("bad", 60).into_iter().map(|message| message.without("ProcessingEndpoint"));
+    rig.queue.publish(unusable.chain([Message::good("good")])).await;
+    let worker = rig.worker(&[]).await;
+    rig.drained(&[&worker]).await;
+
+    worker.api.wait_for(1).await;
+    assert_eq!(worker.api.all().await.ids(), ["good"]);
+    assert_eq!(worker.metric("failed_imports_total", &["NoProcessingEndpoint"]).await, 60.0);
+    assert_eq!(rig.count("failed_imports").await, 60);
+    let kept: Document =
+        rig.database.collection("failed_imports").find_one(doc! {"message_id": "bad-7"}).await.unwrap().unwrap();
+    assert!(kept.get_str("error").unwrap().contains("NServiceBus.ProcessingEndpoint"));
+    assert!(kept.get_binary_generic("payload").unwrap().ends_with(br#"{"Crate":"bad-7"}"#));
+}
+
+#[tokio::test]
+async fn i2_a_message_with_few_headers_is_listed_under_every_sort() {
+    let rig = Rig::new().await;
+    let worker = rig.worker(&[]).await;
+    let bare = Message { native_id: "n".into(), ..Message::default() };
+    let sparse = bare
+        .with("MessageId", "m-201")
+        .with("EnclosedMessageTypes", "Depot.CratePacked")
+        .with("ProcessingEndpoint", "Packing");
+    rig.queue.publish([sparse, Message::good("full")]).await;
+    worker.api.wait_for(2).await;
+
+    for sort in crate::lists::SORTS {
+        let list = worker.api.list(&format!("/messages?sort={sort}")).await;
+        let row = list.row("m-201");
+        assert_eq!((row.get("sending_endpoint"), row.get("time_sent")), (None, None));
+    }
+}
+
+#[tokio::test]
+async fn i3_dates_are_read_in_both_spellings_and_a_bad_one_is_left_out() {
+    let rig = Rig::new().await;
+    let worker = rig.worker(&[]).await;
+    let dates = ["2031-04-09 08:15:30:250000 Z", "2031-04-09T10:15:30.250+02:00", "soon"];
+    rig.queue.publish(dates.map(|date| Message::good(date).with("TimeSent", date))).await;
+    worker.api.wait_for(3).await;
+
+    let listed = worker.api.all().await;
+    let instant = json!("2031-04-09T08:15:30.25Z");
+    assert_eq!(dates.map(|date| listed.row(date).get("time_sent")), [Some(&instant), Some(&instant), None]);
+    for date in dates {
+        let raw = json!({"key": "NServiceBus.TimeSent", "value": date});
+        assert!(listed.row(date)["headers"].as_array().unwrap().contains(&raw));
+    }
+    worker.wait_for_metric("unreadable_headers_total", &["NServiceBus.TimeSent"], 1).await;
+}
+
+#[tokio::test]
+async fn i4_bodies_that_are_not_clean_text_come_back_byte_for_byte() {
+    let rig = Rig::new().await;
+    let worker = rig.worker(&[]).await;
+    let messages =
+        [Message::good("bytes").with_body(b"\xC3\x28\x00\xFF"), Message::good("marked").with_body("\u{feff}{}")];
+    rig.queue.publish(&messages).await;
+    worker.api.wait_for(2).await;
+
+    let listed = worker.api.all().await;
+    for message in messages {
+        assert_eq!(worker.api.body(listed.row(&message.native_id)).await, Some(message.body));
+    }
+}
+
+#[tokio::test]
+async fn i5_a_backlog_larger_than_the_workers_memory_drains() {
+    const COUNT: usize = 400;
+    let rig = Rig::new().await;
+    // The small ones open the window wide before the sizes jump.
+    rig.queue.publish(Message::many("small", 2000)).await;
+    for message in Message::many("large", COUNT) {
+        rig.queue.publish([message.with_body(vec![b'x'; 1 << 20])]).await;
+    }
+    let worker = rig.worker(&[("TargetMessageIngestionRate", "20000"), ("MaxBodySizeToStore", "2Mi")]).await;
+    worker.api.wait_for(2000 + COUNT).await;
+
+    assert!(worker.process().peak_memory_mib() < 256);
+    assert_eq!(worker.api.body(worker.api.all().await.row("large-399")).await.unwrap().len(), 1 << 20);
+}
+
+#[tokio::test]
+async fn i6_duplicates_leave_one_record_for_each_endpoint() {
+    let rig = Rig::new().await;
+    let one_at_a_time = [("MaximumConcurrencyLevel", "1")];
+    let (first, second) = tokio::join!(rig.worker(&one_at_a_time), rig.worker(&one_at_a_time));
+    let by = |endpoint| Message::good("m-305").with("ProcessingEndpoint", endpoint);
+    rig.queue.publish(["Billing", "Billing", "Billing", "Billing", "Dispatch"].map(by)).await;
+    rig.drained(&[&first, &second]).await;
+
+    first.api.wait_for(2).await;
+    let listed = first.api.all().await;
+    let mut endpoints: Vec<_> =
+        listed.rows.iter().map(|row| row["receiving_endpoint"]["name"].as_str().unwrap()).collect();
+    endpoints.sort_unstable();
+    assert_eq!(endpoints, ["Billing", "Dispatch"]);
+    assert_eq!((rig.count("messages").await, rig.count("failed_imports").await), (2, 0));
+    for worker in [first, second] {
+        assert!(worker.metric("messages_received_total", &[]).await > 0.0);
+    }
+}
+
+#[tokio::test]
+async fn a_redelivery_replaces_the_headers_and_keeps_the_first_expiry() {
+    let rig = Rig::new().await;
+    let expiry = async || {
+        let document: Document = rig.database.collection("messages").find_one(doc! {}).await.unwrap().unwrap();
+        *document.get_datetime("x").unwrap()
+    };
+    let mut first = rig.worker(&[("AuditRetentionPeriod", "2h")]).await;
+    rig.queue.publish([Message::good("m")]).await;
+    first.api.wait_for(1).await;
+    first.stop().await;
+    let first_expiry = expiry().await;
+
+    let second = rig.worker(&[]).await;
+    rig.queue.publish([Message::good("m").with("Own.Header", "new")]).await;
+    second.wait_for_metric("duplicate_messages_total", &[], 1).await;
+    assert_eq!(expiry().await, first_expiry);
+    assert!(second.api.all().await.row("m")["headers"].to_string().contains("Own.Header"));
+}
+
+#[tokio::test]
+async fn expired_records_are_hidden_and_then_deleted_by_the_ttl_index() {
+    let rig = Rig::with_own_database().await;
+    rig.mongo.admin(doc! {"setParameter": 1, "ttlMonitorEnabled": false}).await;
+    rig.mongo.hasten_expiry().await;
+    let mut brief = rig.worker(&[("AuditRetentionPeriod", "2s"), ("ValidateConfig", "false")]).await;
+    rig.queue.publish(Message::many("old", 20)).await;
+    brief.wait_for_metric("messages_stored_total", &[], 20).await;
+    brief.stop().await;
+
+    let worker = rig.worker(&[]).await;
+    rig.queue.publish([Message::good("new")]).await;
+    until("only the new message to be listed", async || worker.api.all().await.ids() == ["new"]).await;
+    assert_eq!(rig.count("messages").await, 21);
+    rig.mongo.admin(doc! {"setParameter": 1, "ttlMonitorEnabled": true}).await;
+    until("the old records to be deleted", async || rig.count("messages").await == 1).await;
+}

@@ -1,0 +1,133 @@
+//! What is particular to RabbitMQ.
+
+use auditorium_tests::{Message, Queue, Rig, certificates, eventually, queue::properties, unique};
+use lapin::{
+    BasicProperties,
+    types::{AMQPValue, FieldTable},
+};
+use reqwest::Method;
+use serde_json::json;
+
+#[tokio::test]
+async fn set_up_declares_each_topology_as_endpoints_do() {
+    let rig = Rig::new().await;
+    for (number, (transport, queue_type, has_exchange)) in [
+        ("RabbitMQ.QuorumConventionalRouting", "quorum", true),
+        ("RabbitMQ.QuorumDirectRouting", "quorum", false),
+        ("rabbitmq.classicconventionalrouting", "classic", true),
+        ("RabbitMQ.DirectRouting", "classic", false),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let (audit, instance, url) = (unique("audit"), unique("instance"), rig.rabbit.url());
+        let settings = [
+            ("TransportType", transport),
+            ("ServiceBus_AuditQueue", &audit),
+            ("InstanceName", &instance),
+            ("ConnectionString", &url),
+        ];
+        assert!(rig.spawn(&["--setup"], &settings).exit().await.success());
+        for name in [&audit, &instance, &format!("{instance}.Errors")] {
+            let queue = rig.rabbit.manage(Method::GET, &format!("queues/%2F/{name}"), None).await.unwrap();
+            assert_eq!((&queue["type"], &queue["durable"]), (&json!(queue_type), &json!(true)));
+            assert_eq!(
+                rig.rabbit.manage(Method::GET, &format!("exchanges/%2F/{name}"), None).await.is_some(),
+                has_exchange
+            );
+        }
+
+        let worker = rig.spawn(&["--setup-and-run"], &settings[..3]).ready().await;
+        let message = Message::good(transport);
+        let exchange = if has_exchange { audit.as_str() } else { "" };
+        Queue::attach(&rig.rabbit, &audit).await.publish_raw(exchange, properties(&message), &message.body).await;
+        worker.api.wait_for(number + 1).await;
+    }
+}
+
+#[tokio::test]
+async fn the_delivery_limit_is_lifted() {
+    let rig = Rig::new().await;
+    let worker = rig.worker(&[]).await;
+    let path = format!("queues/%2F/{}", rig.queue.name);
+    let policy = eventually("the policy to apply", async || {
+        let queue = rig.rabbit.manage(Method::GET, &path, None).await?;
+        (queue["effective_policy_definition"]["delivery-limit"] == 100_000).then(|| queue["policy"].clone())
+    });
+    assert_eq!(policy.await, format!("nsb.{}.delivery-limit", rig.queue.name));
+    assert_eq!(worker.metric("trouble", &[]).await, 0.0);
+}
+
+#[tokio::test]
+async fn tls_checks_the_broker_and_can_sign_in_by_certificate() {
+    let rig = Rig::new().await;
+    let certificates::Certificates { ca, client, .. } = certificates::shared();
+    let secure = format!("{};useTls=true", rig.rabbit.connection_string_through(rig.rabbit.tls_port));
+
+    let distrustful = rig.spawn(&[], &[("ConnectionString", &secure)]);
+    distrustful.wait_for_metric("trouble", &["Transport", "Unreachable"], 1).await;
+    assert!(distrustful.log().contains("certificate"));
+
+    let by_certificate = format!("{secure};password=wrong;UseExternalAuthMechanism=true;ValidateDeliveryLimits=false");
+    let unchecked = format!("{secure};DisableRemoteCertificateValidation=true");
+    let settings = [
+        vec![
+            ("ConnectionString", by_certificate.as_str()),
+            ("Transport_CaFile", ca),
+            ("Transport_ClientCertificateFile", client),
+        ],
+        vec![("ConnectionString", &unchecked)],
+    ];
+    for (number, settings) in settings.iter().enumerate() {
+        let mut worker = rig.worker(settings).await;
+        rig.queue.publish([Message::good(&format!("m-{number}"))]).await;
+        worker.api.wait_for(number + 1).await;
+        worker.stop().await;
+    }
+}
+
+#[tokio::test]
+async fn a_delivery_without_a_message_id_is_set_aside() {
+    let rig = Rig::new().await;
+    let mut headers = FieldTable::default();
+    headers.insert("NServiceBus.ProcessingEndpoint".into(), AMQPValue::LongString("Sales".into()));
+    rig.queue.publish_raw("", BasicProperties::default().with_headers(headers), b"anonymous").await;
+    rig.queue.publish([Message::good("after")]).await;
+
+    let worker = rig.worker(&[]).await;
+    worker.wait_for_metric("failed_imports_total", &["Undecodable"], 1).await;
+    worker.api.wait_for(1).await;
+}
+
+#[tokio::test]
+async fn a_delivery_whose_properties_cannot_be_parsed_is_set_aside() {
+    let rig = Rig::new().await;
+    let too_deep = (0..100).fold(json!("core"), |inner, _| json!({"layer": inner}));
+    let properties = json!({"message_id": "deep", "headers": too_deep});
+    let publish =
+        json!({"routing_key": rig.queue.name, "properties": properties, "payload": "x", "payload_encoding": "string"});
+    rig.rabbit.manage(Method::POST, "exchanges/%2F/amq.default/publish", Some(publish)).await.unwrap();
+    rig.queue.publish([Message::good("after")]).await;
+
+    let worker = rig.worker(&[]).await;
+    worker.wait_for_metric("failed_imports_total", &["Undecodable"], 1).await;
+    worker.api.wait_for(1).await;
+    assert_eq!(worker.metric("retries_total", &["Transport"]).await, 0.0);
+}
+
+#[tokio::test]
+async fn a_missing_queue_or_a_wrong_password_is_named_and_waited_out() {
+    let rig = Rig::new().await;
+    let refused =
+        rig.spawn(&[], &[("ConnectionString", &format!("{};password=hunter2", rig.rabbit.connection_string()))]);
+    refused.wait_for_metric("trouble", &["AccessRefused"], 1).await;
+    assert!(!refused.log().contains("hunter2"));
+
+    let name = unique("later");
+    let worker = rig.spawn(&[], &[("ServiceBus_AuditQueue", &name)]);
+    worker.wait_for_metric("trouble", &["QueueNotFound"], 1).await;
+    let (status, text) = worker.probe("/readyz").await.unwrap();
+    assert!(status == 503 && text.contains(&name), "{text}");
+    Queue::declare(&rig.rabbit, &name).await.publish([Message::good("m")]).await;
+    worker.ready().await.api.wait_for(1).await;
+}

@@ -1,0 +1,56 @@
+//! What all answers have in common.
+
+use axum::{
+    body::Body,
+    http::{HeaderMap, HeaderValue, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use md5::{Digest, Md5};
+use serde::Serialize;
+use uuid::Uuid;
+
+/// The level of ServiceControl's API that is spoken here.
+const API_VERSION: &str = "6.19.0";
+/// The primary sums the counts of its remotes in 32 bits.
+const LARGEST_TOTAL: u64 = 1_000_000_000;
+const JSON: [(header::HeaderName, &str); 1] = [(header::CONTENT_TYPE, "application/json; charset=utf-8")];
+
+pub fn json(value: &impl Serialize) -> Response {
+    with_json(value, |bytes| (JSON, bytes).into_response())
+}
+
+/// JSON with `Total-Count` and an `ETag` that changes whenever either does.
+pub fn tagged_json(value: &impl Serialize, total: u64) -> Response {
+    with_json(value, |bytes| (JSON, total_count(total), etag(&[&bytes, &total.to_le_bytes()]), bytes).into_response())
+}
+
+fn with_json(value: &impl Serialize, respond: impl FnOnce(Vec<u8>) -> Response) -> Response {
+    serde_json::to_vec(value)
+        .map_or_else(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(), respond)
+}
+
+pub fn total_count(total: u64) -> [(&'static str, u64); 1] {
+    [("total-count", total.min(LARGEST_TOTAL))]
+}
+
+pub fn etag(parts: &[&[u8]]) -> [(header::HeaderName, String); 1] {
+    let hash = parts.iter().fold(Md5::new(), Md5::chain_update).finalize();
+    [(header::ETAG, format!("\"{}\"", Uuid::from_bytes(hash.into())))]
+}
+
+/// Adds the headers of every answer from a route, and turns what the client already has into a 304.
+pub fn finish(mut response: Response, request: &HeaderMap) -> Response {
+    let headers = response.headers_mut();
+    headers.insert("x-particular-version", HeaderValue::from_static(API_VERSION));
+    headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("private, max-age=0"));
+    headers.insert(header::VARY, HeaderValue::from_static("Accept"));
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+
+    let known = request.get_all(header::IF_NONE_MATCH).iter().filter_map(|tags| tags.to_str().ok());
+    let mut known = known.flat_map(|tags| tags.split(',')).map(|tag| tag.trim().trim_start_matches("W/"));
+    if headers.get(header::ETAG).is_some_and(|etag| known.any(|tag| etag == tag)) {
+        *response.status_mut() = StatusCode::NOT_MODIFIED;
+        *response.body_mut() = Body::empty();
+    }
+    response
+}

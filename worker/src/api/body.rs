@@ -1,0 +1,44 @@
+//! A message's body, byte for byte.
+
+use axum::{
+    http::{HeaderValue, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+
+use super::{answer, call::Call, refusal::Refusal};
+use crate::message::ids::StorageKey;
+
+/// Anyone who can send a message chooses the bytes and their type, so a browser must not run them as our page.
+const INERT: HeaderValue = HeaderValue::from_static("sandbox; default-src 'none'; frame-ancestors 'none'");
+
+pub async fn body(call: &Call) -> Result<Response, Refusal> {
+    let no_content = || Ok(StatusCode::NO_CONTENT.into_response());
+    let Some(key) = call.path_value("id").and_then(StorageKey::parse) else { return no_content() };
+    let found = call.storage()?.store.record_with_body(key, call.api.settings.api.query_timeout).await?;
+    let Some((record, body)) = found.and_then(|mut record| record.body.take().map(|body| (record, body))) else {
+        return no_content();
+    };
+    let headers =
+        [(header::CONTENT_TYPE, content_type(record.content_type())), (header::CONTENT_SECURITY_POLICY, INERT)];
+    Ok((headers, answer::etag(&[&body]), body).into_response())
+}
+
+/// The stored type, unless it cannot be a header that every client takes.
+fn content_type(stored: &str) -> HeaderValue {
+    let is_plain = (1..=256).contains(&stored.trim().len()) && stored.is_ascii();
+    let value = HeaderValue::from_str(stored.trim()).ok().filter(|_| is_plain);
+    value.unwrap_or(HeaderValue::from_static("application/octet-stream"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_content_type_cannot_add_a_header() {
+        assert_eq!(content_type("text/xml; charset=utf-16"), "text/xml; charset=utf-16");
+        for hostile in ["text/plain\r\nSet-Cookie: a=b", "", "tëxt/plain"] {
+            assert_eq!(content_type(hostile), "application/octet-stream");
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! One request, with its parameters read.
+
+use std::sync::Arc;
+
+use auditorium_contract::value;
+use axum::http::request::Parts;
+
+use super::{Api, refusal::Refusal, routes::PathValues};
+use crate::storage::Storage;
+
+pub struct Call {
+    pub api: Arc<Api>,
+    pub request: Parts,
+    pub parameters: Vec<(String, String)>,
+    path_values: PathValues,
+}
+
+impl Call {
+    pub fn new(api: Arc<Api>, request: Parts, path_values: PathValues) -> Self {
+        let parameters =
+            url::form_urlencoded::parse(request.uri.query().unwrap_or("").as_bytes()).into_owned().collect();
+        Self { api, request, parameters, path_values }
+    }
+
+    pub fn storage(&self) -> Result<&Storage, Refusal> {
+        self.api.storage.get().ok_or_else(|| Refusal::Unavailable("the database is not set up yet; see /readyz".into()))
+    }
+
+    pub fn path_value(&self, name: &str) -> Option<&str> {
+        self.path_values.iter().find(|(placeholder, _)| *placeholder == name).map(|(_, value)| value.as_str())
+    }
+
+    /// A query parameter, unless it is absent or blank. Its name ignores case.
+    pub fn text(&self, name: &str) -> Option<&str> {
+        let found = self.parameters.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
+        found.map(|(_, value)| value.trim()).filter(|value| !value.is_empty())
+    }
+
+    pub fn read<T>(&self, name: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>, Refusal> {
+        let refuse = || Refusal::BadRequest(format!("{name} must be {expected}"));
+        self.text(name).map(|text| parse(text).ok_or_else(refuse)).transpose()
+    }
+
+    /// A number below 1 counts as absent.
+    pub fn positive(&self, name: &str) -> Result<Option<usize>, Refusal> {
+        let number = self.read(name, "a whole number", |text| text.parse::<i64>().ok())?;
+        Ok(number.and_then(|number| usize::try_from(number).ok()).filter(|&number| number > 0))
+    }
+
+    pub fn flag(&self, name: &str) -> Result<bool, Refusal> {
+        let parse = |text: &str| value::clean(text).to_lowercase().parse().ok();
+        Ok(self.read(name, "true or false", parse)?.unwrap_or(false))
+    }
+}

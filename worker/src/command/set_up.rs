@@ -1,0 +1,35 @@
+//! `--setup`.
+
+use anyhow::Context;
+use backon::Retryable;
+
+use super::Worker;
+use crate::{
+    monitor::{Fault, backoff},
+    storage::Storage,
+};
+
+impl Worker {
+    pub(super) async fn set_up(&self, create_queues: bool) -> anyhow::Result<()> {
+        self.open_storage_once().await?;
+        if create_queues {
+            self.create_queues().await.context("cannot create the queues")?;
+        }
+        tracing::info!("set-up is complete");
+        Ok(())
+    }
+
+    /// For commands that end: it rides out a clash with another worker's set-up, but not an outage.
+    pub(super) async fn open_storage_once(&self) -> anyhow::Result<Storage> {
+        let open = || Storage::open(&self.settings, &self.monitor);
+        let is_clash = |fault: &Fault| matches!(fault.reason, "Error" | "WriteConflict" | "Failover");
+        open.retry(backoff().take(6)).when(is_clash).await.context("cannot set up the database")
+    }
+
+    pub(super) async fn create_queues(&self) -> Result<(), Fault> {
+        let Some(transport) = &self.transport else { return Ok(()) };
+        let instance = &self.settings.instance_name;
+        let queues = [self.settings.queues.audit.clone(), instance.clone(), format!("{instance}.Errors")];
+        transport.create_queues(&queues).await
+    }
+}

@@ -1,0 +1,28 @@
+//! The `audit-worker` binary.
+
+use std::process::ExitCode;
+
+use audit_worker::command::{Arguments, execute};
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    // Two providers are linked, so rustls cannot pick one itself.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let arguments = Arguments::parse();
+    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(execute(arguments));
+        // A blocking task, such as a name lookup, must not outlast ShutdownTimeout.
+        runtime.shutdown_background();
+        outcome
+    });
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("audit-worker: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

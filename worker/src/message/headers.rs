@@ -1,0 +1,87 @@
+//! Message headers, and the names that carry meaning.
+
+use std::collections::BTreeMap;
+
+/// Header names. They are case-sensitive.
+#[expect(missing_docs, reason = "each constant is the header of that name")]
+pub mod name {
+    pub const CONTENT_ENCODING: &str = "Content-Encoding";
+    pub const CONTENT_TYPE: &str = "NServiceBus.ContentType";
+    pub const CONTROL_MESSAGE: &str = "NServiceBus.ControlMessage";
+    pub const CONVERSATION_ID: &str = "NServiceBus.ConversationId";
+    pub const CORRELATION_ID: &str = "NServiceBus.CorrelationId";
+    pub const DELIVER_AT: &str = "NServiceBus.DeliverAt";
+    pub const ENCLOSED_MESSAGE_TYPES: &str = "NServiceBus.EnclosedMessageTypes";
+    pub const FAILED_QUEUE: &str = "NServiceBus.FailedQ";
+    pub const HOST_DISPLAY_NAME: &str = "$.diagnostics.hostdisplayname";
+    pub const HOST_ID: &str = "$.diagnostics.hostid";
+    pub const INVOKED_SAGAS: &str = "NServiceBus.InvokedSagas";
+    pub const MESSAGE_ID: &str = "NServiceBus.MessageId";
+    pub const MESSAGE_INTENT: &str = "NServiceBus.MessageIntent";
+    pub const ORIGINATING_ADDRESS: &str = "NServiceBus.OriginatingAddress";
+    pub const ORIGINATING_ENDPOINT: &str = "NServiceBus.OriginatingEndpoint";
+    pub const ORIGINATING_HOST_ID: &str = "$.diagnostics.originating.hostid";
+    pub const ORIGINATING_MACHINE: &str = "NServiceBus.OriginatingMachine";
+    pub const ORIGINATING_SAGA_ID: &str = "NServiceBus.OriginatingSagaId";
+    pub const ORIGINATING_SAGA_TYPE: &str = "NServiceBus.OriginatingSagaType";
+    pub const PROCESSING_ENDED: &str = "NServiceBus.ProcessingEnded";
+    pub const PROCESSING_ENDPOINT: &str = "NServiceBus.ProcessingEndpoint";
+    pub const PROCESSING_MACHINE: &str = "NServiceBus.ProcessingMachine";
+    pub const PROCESSING_STARTED: &str = "NServiceBus.ProcessingStarted";
+    pub const RELATED_TO: &str = "NServiceBus.RelatedTo";
+    pub const REPLY_TO_ADDRESS: &str = "NServiceBus.ReplyToAddress";
+    pub const RETRY_ID: &str = "ServiceControl.RetryId";
+    pub const RETRY_UNIQUE_MESSAGE_ID: &str = "ServiceControl.Retry.UniqueMessageId";
+    pub const SAGA_ID: &str = "NServiceBus.SagaId";
+    pub const SAGA_STATE_CHANGE: &str = "ServiceControl.SagaStateChange";
+    pub const SAGA_TYPE: &str = "NServiceBus.SagaType";
+    pub const TIME_SENT: &str = "NServiceBus.TimeSent";
+    pub const VERSION: &str = "NServiceBus.Version";
+}
+
+/// A message's headers, ordered by name so that equal headers hash and pack alike.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Headers(BTreeMap<String, String>);
+
+impl Headers {
+    /// The value of a header that is present, even if empty.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    /// Whether a header is present, even if empty.
+    pub fn contains(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
+    /// Adds or replaces a header.
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.0.insert(name.to_owned(), value.to_owned());
+    }
+
+    /// Every name and value.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    /// About how much memory they hold.
+    pub fn size(&self) -> usize {
+        self.iter().map(|(name, value)| name.len() + value.len() + 2 * size_of::<String>()).sum()
+    }
+}
+
+impl<N: Into<String>, V: Into<String>> FromIterator<(N, V)> for Headers {
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+    }
+}
+
+/// Splits an address, `queue[@machine]`.
+pub fn split_address(address: &str) -> (&str, Option<&str>) {
+    address.split_once('@').map_or((address, None), |(queue, machine)| (queue, Some(machine)))
+}
+
+/// A .NET type name without its assembly.
+pub fn without_assembly(type_name: &str) -> &str {
+    type_name.split_once(',').map_or(type_name, |(name, _)| name)
+}

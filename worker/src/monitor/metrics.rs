@@ -1,0 +1,80 @@
+//! The worker's Prometheus metrics. Their names and meanings are in the contract.
+
+use auditorium_contract::metric::{self, Metric};
+use prometheus::{
+    Counter, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+    Result, TextEncoder, core::Collector,
+};
+
+const SECONDS: &[f64] = &[0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0];
+
+macro_rules! metrics {
+    ($($field:ident: $kind:ty = $metric:ident,)+) => {
+        /// A handle on each metric.
+        #[derive(Debug)]
+        pub struct Metrics {
+            registry: Registry,
+            $(#[doc = concat!("See [`metric::", stringify!($metric), "`].")] pub $field: $kind,)+
+        }
+
+        impl Metrics {
+            pub(super) fn new() -> Result<Self> {
+                let registry = Registry::new();
+                #[cfg(target_os = "linux")]
+                registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
+                Ok(Self { $($field: register(&registry, metric::$metric)?,)+ registry })
+            }
+        }
+    };
+}
+
+metrics! {
+    messages_received: IntCounter = MESSAGES_RECEIVED,
+    messages_stored: IntCounter = MESSAGES_STORED,
+    duplicate_messages: IntCounter = DUPLICATE_MESSAGES,
+    failed_imports: IntCounterVec = FAILED_IMPORTS,
+    unreadable_headers: IntCounterVec = UNREADABLE_HEADERS,
+    in_flight_messages: IntGauge = IN_FLIGHT_MESSAGES,
+    in_flight_bytes: IntGauge = IN_FLIGHT_BYTES,
+    window_full_seconds: Counter = WINDOW_FULL_SECONDS,
+    batches: IntCounterVec = BATCHES,
+    write_duration: Histogram = WRITE_DURATION,
+    retries: IntCounterVec = RETRIES,
+    trouble: IntGaugeVec = TROUBLE,
+    http_request_duration: HistogramVec = HTTP_REQUEST_DURATION,
+}
+
+impl Metrics {
+    /// Everything, in Prometheus's text format.
+    pub fn render(&self) -> Result<String> {
+        TextEncoder::new().encode_to_string(&self.registry.gather())
+    }
+}
+
+fn register<K: Kind>(registry: &Registry, metric: Metric) -> Result<K> {
+    let collector = K::create(Opts::new(metric.name, metric.help), metric.labels)?;
+    registry.register(Box::new(collector.clone()))?;
+    Ok(collector)
+}
+
+trait Kind: Collector + Clone + 'static {
+    fn create(opts: Opts, labels: &[&str]) -> Result<Self>;
+}
+
+macro_rules! kinds {
+    ($($($kind:ty),+ => $create:expr;)+) => {
+        $($(impl Kind for $kind {
+            fn create(opts: Opts, labels: &[&str]) -> Result<Self> {
+                let create: fn(Opts, &[&str]) -> Result<Self> = $create;
+                create(opts, labels)
+            }
+        })+)+
+    };
+}
+
+kinds! {
+    Counter, IntCounter, IntGauge => |opts, _| Self::with_opts(opts);
+    IntCounterVec, IntGaugeVec => Self::new;
+    Histogram => |opts, _| Self::with_opts(HistogramOpts::from(opts).buckets(SECONDS.into()));
+    HistogramVec => |opts, labels| Self::new(HistogramOpts::from(opts).buckets(SECONDS.into()), labels);
+}

@@ -1,0 +1,31 @@
+//! How the worker shows its state: logs, metrics, trouble and probes.
+
+pub mod logging;
+pub mod metrics;
+pub mod probes;
+mod trouble;
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, atomic::AtomicBool},
+};
+
+use self::metrics::Metrics;
+pub use self::trouble::{Component, Fault, backoff};
+
+/// What every part of the worker reports to.
+#[derive(Debug)]
+pub struct Monitor {
+    /// The Prometheus metrics.
+    pub metrics: Metrics,
+    /// True from the first successful set-up until shutdown; an outage does not clear it.
+    pub ready: AtomicBool,
+    troubles: Mutex<BTreeMap<Component, Fault>>,
+}
+
+impl Monitor {
+    /// A monitor with nothing to report yet.
+    pub fn new() -> prometheus::Result<Arc<Self>> {
+        Ok(Arc::new(Self { metrics: Metrics::new()?, ready: AtomicBool::new(false), troubles: Mutex::default() }))
+    }
+}

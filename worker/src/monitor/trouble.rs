@@ -1,0 +1,104 @@
+//! Outages: naming them, reporting them once, and trying again until they end.
+
+use std::{fmt, time::Duration};
+
+use auditorium_contract::choice;
+use backon::{BackoffBuilder, ExponentialBuilder};
+
+use super::Monitor;
+use crate::lock;
+
+choice! {
+    /// A part of the worker that can be in trouble.
+    #[derive(PartialOrd, Ord)]
+    pub enum Component {
+        /// Receiving from the broker.
+        Transport,
+        /// The guard against the broker dropping redelivered messages.
+        DeliveryLimit,
+        /// MongoDB.
+        Database,
+    }
+}
+
+/// A failure that is no fault of any message. It holds no secret.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Fault {
+    /// A stable PascalCase word, for metrics.
+    pub reason: &'static str,
+    /// What failed and what to do.
+    pub message: String,
+}
+
+impl Fault {
+    /// A fault with that reason and message.
+    pub fn new(reason: &'static str, message: impl fmt::Display) -> Self {
+        Self { reason, message: message.to_string() }
+    }
+}
+
+/// The waits between attempts: jittered, doubling from 50 ms to 4 s, without end.
+pub fn backoff() -> impl Iterator<Item = Duration> {
+    ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(50))
+        .with_max_delay(Duration::from_secs(4))
+        .with_jitter()
+        .without_max_times()
+        .build()
+}
+
+impl Monitor {
+    /// Notes that `component` is in trouble. It is logged when it begins and when its reason changes.
+    pub fn report(&self, component: Component, fault: &Fault) {
+        let mut troubles = lock(&self.troubles);
+        let earlier = troubles.insert(component, fault.clone());
+        if earlier.as_ref().is_none_or(|earlier| earlier.reason != fault.reason) {
+            tracing::warn!(%component, reason = fault.reason, "{fault}");
+            earlier.inspect(|earlier| self.show(component, earlier, 0));
+            self.show(component, fault, 1);
+        }
+    }
+
+    /// Notes that `component` works.
+    pub fn clear(&self, component: Component) {
+        let mut troubles = lock(&self.troubles);
+        if let Some(fault) = troubles.remove(&component) {
+            tracing::info!(%component, reason = fault.reason, "recovered");
+            self.show(component, &fault, 0);
+        }
+    }
+
+    /// What is wrong now.
+    pub fn troubles(&self) -> Vec<(Component, Fault)> {
+        lock(&self.troubles).clone().into_iter().collect()
+    }
+
+    /// Reports a failed attempt, and waits for the next.
+    pub async fn pause_after(&self, component: Component, fault: &Fault, waits: &mut impl Iterator<Item = Duration>) {
+        self.report(component, fault);
+        self.metrics.retries.with_label_values(&[&component.to_string(), fault.reason]).inc();
+        tokio::time::sleep(waits.next().unwrap_or_default()).await;
+    }
+
+    /// Repeats `attempt` until it succeeds.
+    pub async fn insist<T, F>(&self, component: Component, mut attempt: impl FnMut() -> F) -> T
+    where
+        F: Future<Output = Result<T, Fault>>,
+    {
+        let mut waits = backoff();
+        loop {
+            match attempt().await {
+                Ok(value) => {
+                    self.clear(component);
+                    return value;
+                }
+                Err(fault) => self.pause_after(component, &fault, &mut waits).await,
+            }
+        }
+    }
+
+    fn show(&self, component: Component, fault: &Fault, value: i64) {
+        self.metrics.trouble.with_label_values(&[&component.to_string(), fault.reason]).set(value);
+    }
+}

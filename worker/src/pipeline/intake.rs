@@ -1,0 +1,140 @@
+//! Takes deliveries while the window has room, and acknowledges those that have become durable.
+
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use tokio::{sync::mpsc, time::Instant};
+use tokio_util::sync::CancellationToken;
+
+use super::{Item, Ticket, batcher::Arrival, window::Window};
+use crate::{
+    message::{
+        Entry,
+        failed_import::{FailedImport, Unusable},
+        record::Keeping,
+        time::Ticks,
+    },
+    monitor::{Component, Fault, Monitor, backoff},
+    store::Store,
+    transport::{Delivery, Receipt, Receiver, Transport},
+};
+
+/// A connection that lasted this long starts the back-off afresh.
+const STABLE: Duration = Duration::from_secs(10);
+
+pub struct Intake {
+    pub transport: Arc<dyn Transport>,
+    pub queue: String,
+    pub store: Store,
+    pub keeping: Keeping,
+    pub window: Window,
+    pub arrivals: mpsc::Sender<Arrival<Item>>,
+    pub tickets: mpsc::UnboundedReceiver<Vec<Ticket>>,
+    pub monitor: Arc<Monitor>,
+}
+
+impl Intake {
+    pub async fn run(mut self, stop: CancellationToken) {
+        let mut waits = backoff();
+        while let Some(connected) = stop.run_until_cancelled(self.connect()).await {
+            let began = Instant::now();
+            let fault = match connected {
+                Ok(mut receiver) => match self.receive(receiver.as_mut(), &stop).await {
+                    Ok(()) => return self.drain(receiver).await,
+                    Err(fault) => fault,
+                },
+                Err(fault) => fault,
+            };
+            if began.elapsed() > STABLE {
+                waits = backoff();
+            }
+            stop.run_until_cancelled(self.monitor.pause_after(Component::Transport, &fault, &mut waits)).await;
+        }
+    }
+
+    /// Every connection counts against the broker's delivery limit, so none is made unless storage works.
+    async fn connect(&mut self) -> Result<Box<dyn Receiver>, Fault> {
+        // A receipt is good only with the receiver that gave it. These messages come again, as duplicates.
+        while self.window.held().count > 0
+            && let Some(tickets) = self.tickets.recv().await
+        {
+            self.release(tickets);
+        }
+        self.store.probe().await;
+        let receiver = self.transport.receive(&self.queue, self.window.count_limit()).await?;
+        self.monitor.clear(Component::Transport);
+        self.monitor.ready.store(true, Ordering::Relaxed);
+        tracing::info!(queue = self.queue, "receiving");
+        Ok(receiver)
+    }
+
+    /// Returns `Ok` when told to stop.
+    async fn receive(&mut self, receiver: &mut dyn Receiver, stop: &CancellationToken) -> Result<(), Fault> {
+        let mut stopped = std::pin::pin!(stop.cancelled());
+        let mut tick = tokio::time::interval(Duration::from_secs(1));
+        loop {
+            let full_since = self.window.is_full().then(Instant::now);
+            tokio::select! {
+                biased;
+                () = &mut stopped => return Ok(()),
+                Some(tickets) = self.tickets.recv() => {
+                    let receipts = self.release(tickets);
+                    // Before acknowledging, or the broker would refill the old window.
+                    if let Some(count) = self.window.reconsider() {
+                        tracing::debug!(count, "resized the window to the message sizes");
+                        receiver.resize(count).await?;
+                    }
+                    receiver.acknowledge(&receipts).await?;
+                }
+                delivery = receiver.next(), if full_since.is_none() => self.admit(delivery?).await,
+                // Keeps the metric moving through a long outage.
+                _ = tick.tick(), if full_since.is_some() => {}
+            }
+            full_since.inspect(|since| self.monitor.metrics.window_full_seconds.inc_by(since.elapsed().as_secs_f64()));
+        }
+    }
+
+    async fn admit(&mut self, Delivery { receipt, message, undecodable }: Delivery) {
+        let (bytes, now) = (message.size(), Ticks::now());
+        let entry = match undecodable {
+            Some(cause) => Entry::Failed(FailedImport::new(message, Unusable::Undecodable(cause), now)),
+            None => Entry::new(message, &self.keeping, now),
+        };
+        self.window.admit(bytes);
+        self.monitor.metrics.messages_received.inc();
+        self.show_window();
+        let item = Item { entry, ticket: Ticket { receipt, bytes } };
+        // The channel is as large as the window, and its reader outlives this task.
+        let _ = self.arrivals.send(Arrival { item, bytes, is_last: self.window.is_full() }).await;
+    }
+
+    fn release(&mut self, mut tickets: Vec<Ticket>) -> Vec<Receipt> {
+        while let Ok(more) = self.tickets.try_recv() {
+            tickets.extend(more);
+        }
+        tickets.iter().for_each(|ticket| self.window.release(ticket.bytes));
+        self.show_window();
+        tickets.iter().map(|ticket| ticket.receipt).collect()
+    }
+
+    fn show_window(&self) {
+        let (held, metrics) = (self.window.held(), &self.monitor.metrics);
+        metrics.in_flight_messages.set(held.count as i64);
+        metrics.in_flight_bytes.set(held.bytes as i64);
+    }
+
+    /// Closing the channel flushes the stages. Acknowledging only at the end keeps the broker from sending more.
+    async fn drain(mut self, mut receiver: Box<dyn Receiver>) {
+        drop(self.arrivals);
+        let mut receipts = Vec::new();
+        while let Some(tickets) = self.tickets.recv().await {
+            receipts.extend(tickets.iter().map(|ticket| ticket.receipt));
+        }
+        match async { receiver.acknowledge(&receipts).await.and(receiver.close().await) }.await {
+            Ok(()) => tracing::info!(acknowledged = receipts.len(), "drained"),
+            Err(fault) => tracing::warn!("the last messages are stored but will be delivered again: {fault}"),
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! A batch assembler in front of a pool of writers.
+
+use std::sync::Arc;
+
+use tokio::{
+    sync::{Semaphore, mpsc},
+    task::{JoinError, JoinSet},
+    time::{Instant, sleep_until},
+};
+
+use super::batcher::{Arrival, Batcher, Limits, Trigger};
+use crate::monitor::Monitor;
+
+/// Batches what arrives and hands each batch to `write`, one per slot. Ends when the channel closes and all is written.
+///
+/// A batch is cut only when a slot is free, so batches grow by themselves while the writers are busy.
+pub async fn run<T, F>(
+    mut channel: mpsc::Receiver<Arrival<T>>,
+    limits: Limits,
+    slots: Arc<Semaphore>,
+    monitor: Arc<Monitor>,
+    write: impl Fn(Vec<T>) -> F,
+) where
+    F: Future<Output = ()> + Send + 'static,
+{
+    let mut batcher = Batcher::new(limits);
+    let mut writers = JoinSet::new();
+    let mut arrived = Vec::new();
+    let mut is_open = true;
+    while is_open || batcher.deadline().is_some() {
+        let now = Instant::now();
+        let due = batcher.due(now).or((!is_open).then_some(Trigger::Shutdown));
+        let deadline = batcher.deadline().filter(|_| due.is_none());
+        tokio::select! {
+            biased;
+            Some(outcome) = writers.join_next() => propagate_panic(outcome),
+            count = channel.recv_many(&mut arrived, limits.count), if is_open => {
+                is_open = count > 0;
+                let now = Instant::now();
+                arrived.drain(..).for_each(|arrival| batcher.push(arrival, now));
+            }
+            Ok(slot) = slots.clone().acquire_owned(), if due.is_some() => {
+                due.inspect(|trigger| monitor.metrics.batches.with_label_values(&[trigger.label()]).inc());
+                let writing = write(batcher.take());
+                writers.spawn(async move {
+                    writing.await;
+                    drop(slot);
+                });
+            }
+            () = sleep_until(deadline.unwrap_or(now)), if deadline.is_some() => {}
+        }
+    }
+    while let Some(outcome) = writers.join_next().await {
+        propagate_panic(outcome);
+    }
+}
+
+/// A writer that died would hold its part of the window for ever. Ending the process gets its batch redelivered.
+fn propagate_panic(outcome: Result<(), JoinError>) {
+    if let Err(Ok(panic)) = outcome.map_err(JoinError::try_into_panic) {
+        std::panic::resume_unwind(panic);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use tokio::time::sleep;
+
+    use super::*;
+
+    /// Sends bursts of `(pause before, count, ends the window)`; returns each batch's start and size.
+    async fn batches(bursts: &[(u64, usize, bool)], write_millis: u64) -> Vec<(u128, usize)> {
+        let limits = Limits { count: 10, bytes: 1000, age: Duration::from_millis(100) };
+        let ((arrivals, channel), (written, mut log)) = (mpsc::channel(100), mpsc::unbounded_channel());
+        let start = Instant::now();
+        let stage = run(channel, limits, Arc::new(Semaphore::new(1)), Monitor::new().unwrap(), move |batch: Vec<()>| {
+            written.send((start.elapsed().as_millis(), batch.len())).unwrap();
+            sleep(Duration::from_millis(write_millis))
+        });
+        let feed = async move {
+            for &(pause, count, is_last) in bursts {
+                sleep(Duration::from_millis(pause)).await;
+                (0..count).for_each(|_| arrivals.try_send(Arrival { item: (), bytes: 1, is_last }).unwrap());
+            }
+        };
+        tokio::join!(stage, feed);
+        std::iter::from_fn(|| log.try_recv().ok()).collect()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_timer_starts_at_the_first_item_and_closing_flushes_the_rest() {
+        let bursts = [(50, 1, false), (60, 2, false), (200, 4, false)];
+        assert_eq!(batches(&bursts, 0).await, [(150, 3), (310, 4)]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_batch_keeps_filling_while_every_writer_is_busy() {
+        let bursts = [(0, 1, true), (10, 2, true), (10, 3, true), (500, 0, false)];
+        assert_eq!(batches(&bursts, 40).await, [(0, 1), (40, 5)]);
+    }
+}

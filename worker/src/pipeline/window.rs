@@ -1,0 +1,104 @@
+//! How much may be in flight, in messages and in bytes.
+
+/// Nothing more is taken once this much is held. Encoding and sending a batch copies it a few times.
+pub const BYTES: usize = 24 << 20;
+/// The window until some sizes have been seen.
+const FIRST_COUNT: usize = 16;
+
+/// The messages received and not yet acknowledged.
+#[derive(Debug)]
+pub struct Window {
+    largest_count: usize,
+    count_limit: usize,
+    held: Amount,
+    /// What has arrived since the limit was last reconsidered.
+    sample: Amount,
+}
+
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Amount {
+    pub count: usize,
+    pub bytes: usize,
+}
+
+impl Window {
+    pub fn new(largest_count: usize) -> Self {
+        let count_limit = largest_count.min(FIRST_COUNT);
+        Self { largest_count, count_limit, held: Amount::default(), sample: Amount::default() }
+    }
+
+    /// How many deliveries the broker should leave unacknowledged.
+    pub fn count_limit(&self) -> usize {
+        self.count_limit
+    }
+
+    pub fn held(&self) -> Amount {
+        self.held
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.held.count >= self.count_limit || self.held.bytes >= BYTES
+    }
+
+    pub fn admit(&mut self, bytes: usize) {
+        for amount in [&mut self.held, &mut self.sample] {
+            amount.count += 1;
+            amount.bytes += bytes;
+        }
+    }
+
+    pub fn release(&mut self, bytes: usize) {
+        self.held.count -= 1;
+        self.held.bytes -= bytes;
+    }
+
+    /// Fits the count to the sizes seen, once a window's worth has been. Returns the new limit, if it changes.
+    ///
+    /// The byte limit alone protects this process. This spares the broker, which holds in memory whatever it has
+    /// been allowed to send.
+    pub fn reconsider(&mut self) -> Option<usize> {
+        if self.sample.count < self.count_limit && self.sample.bytes < BYTES {
+            return None;
+        }
+        let sample = std::mem::take(&mut self.sample);
+        // At least two, so that one is on its way while the other is written.
+        let fitting = (BYTES / (sample.bytes / sample.count).max(1)).max(2).min(self.largest_count);
+        let is_far = fitting >= self.count_limit * 2 || fitting * 2 <= self.count_limit;
+        let worth_changing = fitting != self.count_limit && (is_far || fitting == self.largest_count);
+        worth_changing.then(|| {
+            self.count_limit = fitting;
+            fitting
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fill_and_drain(window: &mut Window, bytes: usize) -> usize {
+        while !window.is_full() {
+            window.admit(bytes);
+        }
+        let taken = window.held().count;
+        (0..taken).for_each(|_| window.release(bytes));
+        window.reconsider();
+        taken
+    }
+
+    #[test]
+    fn the_window_starts_small_and_follows_the_sizes() {
+        let mut window = Window::new(1200);
+        assert_eq!(fill_and_drain(&mut window, 2000), 16);
+        assert_eq!(fill_and_drain(&mut window, 2000), 1200);
+        assert_eq!(fill_and_drain(&mut window, 1 << 20), 24, "bytes bind at once when sizes jump");
+        assert_eq!(window.count_limit(), 24);
+        fill_and_drain(&mut window, 2000);
+        assert_eq!(window.count_limit(), 1200);
+    }
+
+    #[test]
+    fn a_message_larger_than_the_window_is_taken_alone() {
+        assert_eq!(fill_and_drain(&mut Window::new(100), 2 * BYTES), 1);
+    }
+}

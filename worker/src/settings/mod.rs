@@ -1,0 +1,242 @@
+//! The worker's settings, read once and checked before anything starts.
+
+mod environment;
+
+use std::time::Duration;
+
+use auditorium_contract::{
+    choice::LogLevel,
+    setting::{self, *},
+    transport::TransportType,
+    tuning::{self, Requested, Tuning},
+    value::{self, InvalidValue},
+};
+
+use self::environment::Result;
+pub use self::environment::{Environment, SettingError};
+use crate::{
+    message::record::Keeping,
+    monitor::logging::LogFormat,
+    store::DatabaseSettings,
+    transport::{TransportSettings, tls::TlsFiles},
+};
+
+const SECOND: Duration = Duration::from_secs(1);
+const HOUR: Duration = Duration::from_hours(1);
+
+/// ServiceControl's settings that mean nothing here.
+const IGNORED: [&str; 20] = [
+    "DatabaseMaintenancePort",
+    "DataSpaceRemainingThreshold",
+    "DbPath",
+    "ExpirationProcessTimerInSeconds",
+    "LoggingProviders",
+    "LogPath",
+    "MaintenanceMode",
+    "MinimumStorageLeftRequiredForIngestion",
+    "OtlpEndpointUrl",
+    "PersistenceType",
+    "PrintMetrics",
+    "RavenDB/ClientCertificateBase64",
+    "RavenDB/ClientCertificatePassword",
+    "RavenDB/ClientCertificatePath",
+    "RavenDB/ConnectionString",
+    "RavenDB/DatabaseName",
+    "RavenDBLogLevel",
+    "SeqAddress",
+    "TimeToRestartAuditIngestionAfterFailure",
+    "VirtualDirectory",
+];
+
+/// Every setting. It holds secrets, so it cannot be printed.
+pub struct Settings {
+    /// The instance's name.
+    pub instance_name: String,
+    /// The broker and its queues.
+    pub queues: QueueSettings,
+    /// The database.
+    pub database: DatabaseSettings,
+    /// What is kept of a message.
+    pub keeping: Keeping,
+    /// The sizes of the pipeline.
+    pub tuning: Tuning,
+    /// The HTTP servers.
+    pub api: ApiSettings,
+    /// How much is logged.
+    pub log_level: LogLevel,
+    /// How it is logged, if the user chose.
+    pub log_format: Option<LogFormat>,
+    /// How long draining may take.
+    pub shutdown_timeout: Duration,
+    /// The settings that are set and mean nothing here.
+    pub ignored: Vec<&'static str>,
+}
+
+/// The broker and its queues.
+pub struct QueueSettings {
+    /// The queueing system.
+    pub transport_type: TransportType,
+    /// How to reach it; absent if the worker serves only the API.
+    pub transport: Option<TransportSettings>,
+    /// The files for TLS towards it.
+    pub tls: TlsFiles,
+    /// The audit queue.
+    pub audit: String,
+}
+
+/// The HTTP servers.
+pub struct ApiSettings {
+    /// The address to listen on, or `*`.
+    pub hostname: String,
+    /// The port of the API.
+    pub port: u16,
+    /// The port of the metrics and probes.
+    pub metrics_port: u16,
+    /// Shown at `/api`.
+    pub name: String,
+    /// Shown at `/api`.
+    pub description: String,
+    /// How long a query may take.
+    pub query_timeout: Duration,
+}
+
+impl Settings {
+    /// Reads and checks every setting.
+    pub fn read(environment: &Environment) -> Result<Self> {
+        let instance_name = environment.text(INSTANCE_NAME).or_else(|| Some(environment.find("InternalQueueName")?.1));
+        Ok(Self {
+            instance_name: instance_name.unwrap_or("Particular.ServiceControl.Audit".into()),
+            queues: queues(environment)?,
+            database: database(environment)?,
+            keeping: keeping(environment)?,
+            tuning: tuning(environment)?,
+            api: api(environment)?,
+            log_level: environment.read(LOG_LEVEL, str::parse)?.unwrap_or(LogLevel::Information),
+            log_format: environment.read(LOG_FORMAT, str::parse)?,
+            shutdown_timeout: environment.duration(SHUTDOWN_TIMEOUT, Duration::ZERO..=HOUR)?.unwrap_or(5 * SECOND),
+            ignored: IGNORED.into_iter().filter(|name| environment.find(name).is_some()).collect(),
+        })
+    }
+}
+
+fn required<T>(setting: Setting, read: impl FnOnce(Setting) -> Result<Option<T>>) -> Result<T> {
+    read(setting)?.ok_or(SettingError::Missing(setting))
+}
+
+fn queues(environment: &Environment) -> Result<QueueSettings> {
+    let transport_type = required(TRANSPORT_TYPE, |setting| environment.read(setting, str::parse))?;
+    let ingest_by_default =
+        environment.variable("SERVICECONTROL_INGESTAUDITMESSAGES").map(value::boolean) != Some(Ok(false));
+    let read_transport = |setting| environment.secret(setting, |text| TransportSettings::parse(transport_type, text));
+    Ok(QueueSettings {
+        transport_type,
+        transport: match environment.flag(INGEST_AUDIT_MESSAGES, ingest_by_default)? {
+            true => Some(required(TRANSPORT_CONNECTION_STRING, read_transport)?),
+            false => None,
+        },
+        tls: TlsFiles {
+            ca: environment.file(TRANSPORT_CA_FILE)?,
+            certificate: environment.file(TRANSPORT_CLIENT_CERTIFICATE_FILE)?,
+            key: environment.file(TRANSPORT_CLIENT_KEY_FILE)?,
+        },
+        audit: environment.text(AUDIT_QUEUE).unwrap_or("audit".into()),
+    })
+}
+
+fn database(environment: &Environment) -> Result<DatabaseSettings> {
+    let name = |text: &str| match text.len() < 64 && !text.contains(['/', '\\', '.', ' ', '"', '$']) {
+        true => Ok(text.to_owned()),
+        false => Err(InvalidValue::from("use up to 63 characters, and none of / \\ . \" $ or space")),
+    };
+    Ok(DatabaseSettings {
+        url: required(DATABASE_CONNECTION_STRING, |setting| environment.secret(setting, DatabaseSettings::parse_url))?,
+        name: environment.read(DATABASE_NAME, name)?,
+        ca_file: environment.file(DATABASE_CA_FILE)?,
+        write_timeout: SECOND
+            * environment.count(WRITE_TIMEOUT, 0..=3600)?.filter(|&seconds| seconds > 0).unwrap_or(60),
+    })
+}
+
+fn keeping(environment: &Environment) -> Result<Keeping> {
+    let retention_range = match environment.flag(VALIDATE_CONFIG, true)? {
+        true => setting::RETENTION_RANGE,
+        false => SECOND..=HOUR * 24 * 36_500,
+    };
+    let body_size = |text: &str| {
+        let size = usize::try_from(value::size(text)?).ok().filter(|&size| size > 0);
+        size.ok_or("use 1 byte or more".into())
+    };
+    Ok(Keeping {
+        retention: environment.duration(AUDIT_RETENTION_PERIOD, retention_range)?.unwrap_or(HOUR * 24 * 7),
+        max_body_size: environment.read(MAX_BODY_SIZE_TO_STORE, body_size)?.unwrap_or(100 << 10),
+    })
+}
+
+fn tuning(environment: &Environment) -> Result<Tuning> {
+    Ok(tuning::tune(&Requested {
+        target_rate: environment.count(TARGET_MESSAGE_INGESTION_RATE, 1..=u32::MAX)?,
+        batch_size: environment.count(BATCH_SIZE, tuning::BATCH_SIZE_RANGE)?,
+        writers: environment.count(MAX_PARALLEL_WRITERS, tuning::WRITERS_RANGE)?,
+        batch_timeout: environment.duration(BATCH_TIMEOUT, tuning::BATCH_TIMEOUT_RANGE)?,
+        concurrency: environment.count(MAXIMUM_CONCURRENCY_LEVEL, 1..=u32::MAX)?,
+    }))
+}
+
+fn api(environment: &Environment) -> Result<ApiSettings> {
+    Ok(ApiSettings {
+        hostname: environment.text(HOSTNAME).unwrap_or("localhost".into()),
+        port: environment.port(PORT)?.unwrap_or(DEFAULT_PORT),
+        metrics_port: environment.port(METRICS_PORT)?.unwrap_or(DEFAULT_METRICS_PORT),
+        name: environment.text(NAME).unwrap_or("ServiceControl.Audit".into()),
+        description: environment
+            .text(DESCRIPTION)
+            .unwrap_or("The audit backend for the Particular Service Platform".into()),
+        query_timeout: environment.duration(QUERY_TIMEOUT, SECOND / 10..=HOUR)?.unwrap_or(30 * SECOND),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(more: &[(&str, &str)]) -> Result<Settings> {
+        let least = [
+            ("TRANSPORTTYPE", "RabbitMQ.QuorumConventionalRouting"),
+            ("CONNECTIONSTRING", "host=mq"),
+            ("DATABASE_CONNECTIONSTRING", "mongodb://db\n"),
+        ];
+        Settings::read(&least.iter().chain(more).copied().collect())
+    }
+
+    fn refusal(variable: &str, value: &str) -> String {
+        read(&[(variable, value)]).err().unwrap().to_string()
+    }
+
+    #[test]
+    fn a_bad_setting_is_refused_with_its_name_its_value_and_what_is_allowed() {
+        assert_eq!(
+            refusal("AuditIngestionBatchSize", "501"),
+            "the setting AuditIngestionBatchSize (AuditIngestionBatchSize) cannot be \"501\": use a whole number from 1 to 500"
+        );
+        assert!(refusal("AUDITINGESTIONBATCHTIMEOUT", "100").ends_with("that is 100d; use a duration from 10ms to 5s"));
+        assert!(refusal("CONNECTIONSTRING", "").contains("SERVICECONTROL_AUDIT_CONNECTIONSTRING"));
+    }
+
+    #[test]
+    fn a_bad_connection_string_is_not_shown() {
+        assert!(!refusal("CONNECTIONSTRING", "password=secret").contains("secret"));
+    }
+
+    #[test]
+    fn a_short_retention_needs_validation_off() {
+        assert!(refusal("AUDITRETENTIONPERIOD", "5s").contains("from 1h to 365d"));
+        let settings = read(&[("AUDITRETENTIONPERIOD", "5s"), ("VALIDATECONFIG", "False")]).unwrap();
+        assert_eq!(settings.keeping.retention, 5 * SECOND);
+    }
+
+    #[test]
+    fn settings_of_the_reference_that_mean_nothing_here_are_named() {
+        let settings = read(&[("RAVENDB_CONNECTIONSTRING", "http://raven"), ("SEQADDRESS", "http://seq")]).unwrap();
+        assert_eq!(settings.ignored, ["RavenDB/ConnectionString", "SeqAddress"]);
+    }
+}

@@ -1,0 +1,72 @@
+//! What the database's errors mean. Codes decide, because the products word their messages differently.
+
+use mongodb::error::{Error, ErrorKind, WriteFailure};
+
+use crate::monitor::Fault;
+
+pub const DUPLICATE_KEY: i32 = 11000;
+pub const NAMESPACE_NOT_FOUND: i32 = 26;
+pub const NAMESPACE_EXISTS: i32 = 48;
+
+/// Whether a per-document error would recur for this document whatever the state of the database.
+pub fn is_fault_of_document(code: i32) -> bool {
+    // The document, or one of its index keys, is too large.
+    matches!(code, 10334 | 17280 | 17419 | 17420)
+}
+
+/// The server's code, if the server gave the error.
+pub fn code_of(error: &Error) -> Option<i32> {
+    match &*error.kind {
+        ErrorKind::Command(error) => Some(error.code),
+        ErrorKind::Write(WriteFailure::WriteError(error)) => Some(error.code),
+        ErrorKind::Write(WriteFailure::WriteConcernError(error)) => Some(error.code),
+        _ => None,
+    }
+}
+
+/// An error that the server gave, for a command or for one document.
+pub fn server_fault(code: i32, message: &str) -> Fault {
+    let (reason, advice) = match code {
+        24 | 112 => ("WriteConflict", ""),
+        50 | 64 | 89 | 262 => ("Timeout", ""),
+        6 | 7 | 9001 => ("Unreachable", ""),
+        20 | 91 | 134 | 189 | 10107 | 11600 | 11602 | 13435 | 13436 => ("Failover", ""),
+        146 | 433 | 449 | 462 | 16500 => ("Overloaded", ""),
+        14031 => ("DiskFull", "; free some disk or shorten AuditRetentionPeriod"),
+        13 | 18 | 8000 => ("AccessRefused", "; the user needs the readWrite role on the database"),
+        59 | 115 | 301 | 303 => ("Unsupported", ""),
+        _ => ("Error", ""),
+    };
+    Fault::new(reason, format_args!("the database answered with error {code}: {message}{advice}"))
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        // The error as a whole would print the server's reply, which may quote a document.
+        let cause = &error.kind;
+        match (code_of(&error), &**cause) {
+            _ if error.contains_label("SystemOverloadedError") => {
+                Self::new("Overloaded", format_args!("the database is overloaded: {cause}"))
+            }
+            (Some(code), ErrorKind::Command(error)) => server_fault(code, &error.message),
+            (Some(code), _) => server_fault(code, &cause.to_string()),
+            (_, ErrorKind::Authentication { .. }) => Self::new(
+                "AccessRefused",
+                format_args!(
+                    "the database refused the sign-in: {cause}; check Database/ConnectionString and its authSource"
+                ),
+            ),
+            (_, ErrorKind::Io(_) | ErrorKind::ConnectionPoolCleared { .. })
+            | (_, ErrorKind::ServerSelection { .. } | ErrorKind::DnsResolve { .. }) => {
+                Self::new("Unreachable", format_args!("cannot reach the database: {cause}"))
+            }
+            _ => Self::new("Error", format_args!("a database operation failed: {cause}")),
+        }
+    }
+}
+
+impl From<mongodb::bson::error::Error> for Fault {
+    fn from(error: mongodb::bson::error::Error) -> Self {
+        Self::new("Damaged", format_args!("a stored document cannot be read: {error}"))
+    }
+}

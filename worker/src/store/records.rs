@@ -1,0 +1,66 @@
+//! Writing and reading records.
+
+use std::{collections::HashMap, time::Duration};
+
+use futures::TryStreamExt;
+use mongodb::bson::{Document, RawDocument, RawDocumentBuf, doc, raw::CStr, rawdoc};
+
+use super::{
+    Outcome, Store,
+    collection::MESSAGES,
+    document::{self, BODY, BODY_SIZE, EXPIRES_AT, HEADERS, ID, INGESTED_AT, NATIVE_ID, binary, date},
+};
+use crate::{
+    message::{ids::StorageKey, record::Record, time::Ticks},
+    monitor::Fault,
+};
+
+/// What a redelivery leaves as it was.
+const FIRST_COPY_STANDS: [&CStr; 3] = [ID, EXPIRES_AT, INGESTED_AT];
+
+impl Store {
+    /// Inserts encoded records, then updates those that were there already.
+    pub async fn put_records(&self, documents: &[RawDocumentBuf]) -> Vec<Outcome> {
+        let outcomes = self.insert_all(MESSAGES, documents).await;
+        let duplicates = documents.iter().zip(&outcomes).filter(|(_, outcome)| **outcome == Outcome::Duplicate);
+        let updates: Vec<_> = duplicates.map(|(document, _)| update_of(document)).collect();
+        self.update_all(MESSAGES, &updates).await;
+        outcomes
+    }
+
+    /// The records with these keys, in this order and without their bodies.
+    pub async fn records(&self, keys: &[StorageKey], time_limit: Duration) -> Result<Vec<Record>, Fault> {
+        let filter = doc! {"_id": {"$in": keys.iter().map(|key| binary(key.0)).collect::<Vec<_>>()}};
+        let mut cursor = self.raw(MESSAGES).find(filter).projection(projection(&[])).max_time(time_limit).await?;
+        let mut found = HashMap::new();
+        while let Some(document) = cursor.try_next().await? {
+            let record = document::decode(&document)?;
+            found.insert(record.key, record);
+        }
+        Ok(keys.iter().filter_map(|key| found.remove(key)).collect())
+    }
+
+    /// One record with its body, unless it has expired.
+    pub async fn record_with_body(&self, key: StorageKey, time_limit: Duration) -> Result<Option<Record>, Fault> {
+        let filter = doc! {"_id": binary(key.0), EXPIRES_AT.as_str(): {"$gt": date(Ticks::now())}};
+        let found = self.raw(MESSAGES).find_one(filter).projection(projection(&[BODY])).max_time(time_limit).await?;
+        found.as_deref().map(document::decode).transpose()
+    }
+}
+
+fn projection(more: &[&CStr]) -> Document {
+    let fields = [EXPIRES_AT, HEADERS, NATIVE_ID, INGESTED_AT, BODY_SIZE];
+    fields.iter().chain(more).map(|field| (field.as_str().to_owned(), 1.into())).collect()
+}
+
+fn update_of(document: &RawDocument) -> RawDocumentBuf {
+    let (mut key, mut changes) = (RawDocumentBuf::new(), RawDocumentBuf::new());
+    for (field, value) in document.iter().flatten() {
+        if field == ID {
+            key.append(field, value);
+        } else if !FIRST_COPY_STANDS.contains(&field) {
+            changes.append(field, value);
+        }
+    }
+    rawdoc! {"q": key, "u": {"$set": changes}}
+}

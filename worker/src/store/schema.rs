@@ -1,0 +1,96 @@
+//! Set-up. It can be repeated, and several workers can run it at once.
+
+use futures::TryStreamExt;
+use mongodb::bson::{Document, doc};
+
+use super::{
+    Store,
+    collection::{FAILED_IMPORTS, MESSAGES, META},
+    document::EXPIRES_AT,
+    error::{NAMESPACE_EXISTS, NAMESPACE_NOT_FOUND, code_of},
+};
+use crate::monitor::Fault;
+
+/// The version of the stored format that this release reads and writes.
+const FORMAT: i32 = 1;
+
+/// An index, as `createIndexes` takes it.
+pub struct Index(Document);
+
+impl Index {
+    /// An index called `name` over `keys`.
+    pub fn new(name: &str, keys: Document) -> Self {
+        // Amazon DocumentDB would otherwise lock the collection while it builds.
+        Self(doc! {"name": name, "key": keys, "background": true})
+    }
+
+    /// The index that deletes documents once they have expired.
+    pub fn expiry() -> Self {
+        Self::new("expiry", doc! {EXPIRES_AT.as_str(): 1}).with(doc! {"expireAfterSeconds": 0})
+    }
+
+    /// Adds options.
+    pub fn with(mut self, options: Document) -> Self {
+        self.0.extend(options);
+        self
+    }
+}
+
+impl Store {
+    /// Checks the format, and creates what is missing.
+    pub async fn set_up(&self) -> Result<(), Fault> {
+        self.check_format().await?;
+        self.ensure(MESSAGES, &[Index::expiry()]).await?;
+        self.ensure(FAILED_IMPORTS, &[Index::new("age", doc! {"failed_at": 1})]).await
+    }
+
+    async fn check_format(&self) -> Result<(), Fault> {
+        let meta = self.raw(META);
+        let id = doc! {"_id": "format"};
+        let Some(found) = self.attempt(meta.find_one(id.clone())).await? else {
+            return self
+                .attempt(meta.update_one(id, doc! {"$setOnInsert": {"version": FORMAT}}).upsert(true))
+                .await
+                .map(drop);
+        };
+        match found.get_i32("version")? {
+            FORMAT => Ok(()),
+            version => Err(Fault::new(
+                "NewerFormat",
+                format_args!(
+                    "the database is in format {version}, and this release knows only format {FORMAT}; run a newer one"
+                ),
+            )),
+        }
+    }
+
+    /// Creates a collection and its indexes, if they are missing.
+    pub async fn ensure(&self, collection: &str, indexes: &[Index]) -> Result<(), Fault> {
+        let existing = self.index_names(collection).await?;
+        if existing.is_empty() {
+            let options = doc! {"wiredTiger": {"configString": "block_compressor=zstd"}};
+            match self.within_deadline(self.database.create_collection(collection).storage_engine(options)).await? {
+                Err(error) if code_of(&error) != Some(NAMESPACE_EXISTS) => return Err(error.into()),
+                _ => {}
+            }
+        }
+        for Index(index) in indexes {
+            if !existing.iter().any(|name| index.get_str("name").is_ok_and(|wanted| wanted == name)) {
+                let command = doc! {"createIndexes": collection, "indexes": [index]};
+                self.attempt(self.database.run_command(command)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// None if the collection does not exist. Products add fields to a listing, so only the names are compared.
+    async fn index_names(&self, collection: &str) -> Result<Vec<String>, Fault> {
+        let list =
+            async { self.database.run_cursor_command(doc! {"listIndexes": collection}).await?.try_collect().await };
+        let indexes: Vec<Document> = match self.within_deadline(list).await? {
+            Err(error) if code_of(&error) == Some(NAMESPACE_NOT_FOUND) => Vec::new(),
+            listed => listed?,
+        };
+        Ok(indexes.iter().filter_map(|index| index.get_str("name").ok().map(str::to_owned)).collect())
+    }
+}

@@ -1,0 +1,94 @@
+//! RabbitMQ, over AMQP 0-9-1.
+//!
+//! The frames are `amq-protocol`'s, but the socket is read here, and only when the pipeline has room. Ready-made
+//! clients read the whole prefetch into memory, whatever its size, and drop the connection at a message whose
+//! properties they cannot parse, which would redeliver it for ever.
+
+mod acks;
+mod broker;
+mod connection;
+mod decode;
+mod delivery_limit;
+mod receiver;
+
+use std::sync::Arc;
+
+use amq_protocol::{
+    protocol::{AMQPClass, exchange, queue},
+    types::{AMQPValue, FieldTable},
+};
+use async_trait::async_trait;
+use auditorium_contract::transport::{QueueType, Routing};
+use tokio_rustls::TlsConnector;
+use tokio_util::task::AbortOnDropHandle;
+
+pub use self::broker::Broker;
+use self::{
+    connection::{Connection, short},
+    delivery_limit::Guard,
+    receiver::Consumer,
+};
+use super::{Receiver, Transport, tls::TlsFiles};
+use crate::monitor::{Fault, Monitor};
+
+/// A RabbitMQ broker.
+pub struct RabbitMq {
+    broker: Broker,
+    tls: TlsConnector,
+    guard: Guard,
+}
+
+impl RabbitMq {
+    pub(super) fn new(broker: Broker, files: &TlsFiles, monitor: Arc<Monitor>) -> anyhow::Result<Self> {
+        let tls = files.client_config(broker.verify_certificate)?;
+        let guard = Guard::new(&broker, tls.clone(), monitor)?;
+        Ok(Self { broker, tls: Arc::new(tls).into(), guard })
+    }
+
+    async fn connect(&self) -> Result<Connection, Fault> {
+        Connection::open(&self.broker, &self.tls).await
+    }
+
+    /// Endpoints declare these too, so any further argument would clash with theirs.
+    fn declarations(&self, name: &str) -> Result<Vec<AMQPClass>, Fault> {
+        let name = short(name)?;
+        let mut arguments = FieldTable::default();
+        if self.broker.queue_type == QueueType::Quorum {
+            arguments.insert("x-queue-type".into(), AMQPValue::LongString("quorum".into()));
+        }
+        let queue = queue::Declare { queue: name.clone(), durable: true, arguments, ..Default::default() };
+        let mut methods = vec![AMQPClass::Queue(queue::AMQPMethod::Declare(queue))];
+        if self.broker.routing == Routing::Conventional {
+            let fanout = exchange::Declare {
+                exchange: name.clone(),
+                kind: "fanout".into(),
+                durable: true,
+                ..Default::default()
+            };
+            let binding = queue::Bind { queue: name.clone(), exchange: name, ..Default::default() };
+            methods.push(AMQPClass::Exchange(exchange::AMQPMethod::Declare(fanout)));
+            methods.push(AMQPClass::Queue(queue::AMQPMethod::Bind(binding)));
+        }
+        Ok(methods)
+    }
+}
+
+#[async_trait]
+impl Transport for RabbitMq {
+    async fn create_queues(&self, queues: &[String]) -> Result<(), Fault> {
+        let mut connection = self.connect().await?;
+        for name in queues {
+            for method in self.declarations(name)? {
+                connection.call(method).await?;
+            }
+        }
+        connection.close().await
+    }
+
+    async fn receive(&self, queue: &str, window: usize) -> Result<Box<dyn Receiver>, Fault> {
+        let connection = self.connect().await?;
+        let guard = self.guard.clone().watch(queue.to_owned(), connection.has_default_delivery_limit);
+        let guard = self.broker.validate_delivery_limits.then(|| AbortOnDropHandle::new(tokio::spawn(guard)));
+        Ok(Box::new(Consumer::start(connection, queue, window, guard).await?))
+    }
+}
