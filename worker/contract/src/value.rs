@@ -54,8 +54,9 @@ pub fn duration(text: &str) -> Result<Duration, InvalidValue> {
     {
         return Err(InvalidValue(format!("it is ambiguous, as .NET reads it as days; write {hours}h or {hours}d")));
     }
+    let with_units = || text.parse::<Span>().ok().filter(|_| !text.contains(':'));
     time_span(&text)
-        .or_else(|| text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok())
+        .or_else(|| with_units()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok())
         .and_then(|signed| Duration::try_from(signed).ok())
         .ok_or_else(|| "use a duration such as 500ms, 30s, 12h, 7d or 7.00:00:00".into())
 }

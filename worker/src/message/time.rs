@@ -94,7 +94,10 @@ impl Ticks {
 
     /// The date and time in UTC.
     pub fn civil(self) -> DateTime {
-        ORIGIN.saturating_add(SignedDuration::new(self.0 / PER_SECOND, (self.0 % PER_SECOND) as i32 * 100))
+        // From 1970, because jiff adds no duration of more than about 8,000 years.
+        let count = self.0 - UNIX_EPOCH;
+        let since_1970 = SignedDuration::new(count / PER_SECOND, (count % PER_SECOND) as i32 * 100);
+        date(1970, 1, 1).at(0, 0, 0, 0).saturating_add(since_1970)
     }
 
     /// Writes NServiceBus's wire date.

@@ -29,6 +29,13 @@ impl DatabaseSettings {
     pub fn parse_url(text: &str) -> Result<ConnectionString, InvalidValue> {
         let (scheme, rest) = text.split_once("://").ok_or("write it as mongodb://user:password@host/database")?;
         let parse = |rest: &str| ConnectionString::parse(format!("{}://{rest}", scheme.to_lowercase()));
+        let mut options = rest.rsplit_once('?').into_iter().flat_map(|(_, query)| query.split('&'));
+        if let Some(option) = options
+            .find(|option| !option.contains('@') && parse(&format!("host/?{option}")).is_err_and(is_unknown_option))
+        {
+            let name = option.split('=').next().unwrap_or(option);
+            return Err(InvalidValue(format!("its option {name} is not known; remove or correct it")));
+        }
         parse(rest).map_err(|error| {
             match rest.rsplit_once('@').map(|(_, after)| parse(&format!("user:password@{after}"))) {
                 Some(Ok(_)) => "percent-encode each of : / ? # [ ] @ % in the user name and password".into(),
@@ -37,6 +44,10 @@ impl DatabaseSettings {
             }
         })
     }
+}
+
+fn is_unknown_option(error: mongodb::error::Error) -> bool {
+    error.kind.to_string().contains("Unsupported option")
 }
 
 impl Store {

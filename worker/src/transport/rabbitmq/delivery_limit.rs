@@ -17,7 +17,9 @@ const LIFTED: i64 = 100_000;
 const DEFAULT_LIMIT: i64 = 20;
 const RECHECK: Duration = Duration::from_secs(300);
 /// The management API describes a new queue, and a new policy's effect, some seconds late.
-const LOOKS: usize = 20;
+const LOOKS: usize = 30;
+/// Until then, a policy that the user has only just set may not show, and ours would displace it.
+const LOOKS_BEFORE_SETTING: usize = 7;
 
 #[derive(Clone)]
 pub struct Guard {
@@ -92,12 +94,12 @@ impl Guard {
     async fn lift(&self, name: &str, has_default_limit: bool) -> anyhow::Result<()> {
         let policy = format!("nsb.{name}.delivery-limit");
         let mut policy_set = false;
-        for _ in 0..LOOKS {
+        for look in 0..LOOKS {
             let queue = self.send(self.request(Method::GET, "queues", name)).await?.json().await?;
             match judge(&queue, &policy, has_default_limit) {
                 Verdict::Safe => return Ok(()),
                 Verdict::Unliftable(cause) => anyhow::bail!(cause),
-                Verdict::SetPolicy if !policy_set => {
+                Verdict::SetPolicy if !policy_set && look >= LOOKS_BEFORE_SETTING => {
                     let pattern = format!("^{}$", escape_pattern(name));
                     let definition = json!({"delivery-limit": LIFTED});
                     let body = json!({"pattern": pattern, "apply-to": "quorum_queues", "priority": 0, "definition": definition});

@@ -1,0 +1,86 @@
+//! Times one worker from a full queue to the last message stored.
+
+use std::time::{Duration, Instant};
+
+use auditorium_tests::{Mongo, Rabbit, Rig, Worker, servers::LOOPBACK, workload};
+use mongodb::bson::doc;
+
+use crate::report::progress;
+
+pub const COLUMNS: &str =
+    "Run | Messages | A second | Worker µs | Broker µs | Database µs | Disk bytes | Peak worker MiB";
+
+/// CPU and disk are for each message.
+pub struct Drain {
+    count: usize,
+    pub rate: f64,
+    worker_micros: f64,
+    broker_micros: f64,
+    pub database_micros: f64,
+    pub disk_bytes: f64,
+    pub peak_mib: f64,
+}
+
+/// A database server as `baseline.py` starts it, and workers tuned for 20,000 a second.
+pub async fn rig(settings: &[(&str, &str)]) -> Rig {
+    let mongo = Mongo::start_with(LOOPBACK, Mongo::VERSION, &["--wiredTigerCacheSizeGB", "2"]).await;
+    Rig::on(Rabbit::shared().await, mongo.into()).await.with(&[("TargetMessageIngestionRate", "20000")]).with(settings)
+}
+
+pub async fn fill(rig: &Rig, count: usize, seed: u64) {
+    progress(format_args!("queueing {count} messages"));
+    rig.queue.publish(workload(count, seed)).await;
+    // The broker goes on writing its log for a moment, which is no cost of the worker's.
+    let mut before = Duration::ZERO;
+    while rig.rabbit.process.cpu() - before > Duration::from_millis(50) {
+        before = rig.rabbit.process.cpu();
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+}
+
+pub async fn until_stored(worker: &Worker, count: usize) {
+    while worker.metric("messages_stored_total", &[]).await < count as f64 {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
+
+impl Drain {
+    /// The clock includes the worker's start-up.
+    pub async fn measure(rig: &Rig, count: usize) -> Self {
+        assert!(rig.spawn(&["--setup"], &[]).exit().await.success());
+        fill(rig, count, 1).await;
+        progress("draining");
+        let servers = [rig.rabbit.process, rig.mongo.process()];
+        let (cpu_before, began) = (servers.map(|server| server.cpu()), Instant::now());
+        let worker = rig.spawn(&[], &[]);
+        until_stored(&worker, count).await;
+        let elapsed = began.elapsed();
+
+        // As in the baseline, the checkpoint's cost and size count.
+        rig.mongo.admin(doc! {"fsync": 1}).await;
+        let micros = |cpu: Duration| cpu.as_secs_f64() * 1e6 / count as f64;
+        let [broker_micros, database_micros] = [0, 1].map(|index| micros(servers[index].cpu() - cpu_before[index]));
+        let statistics = serde_json::to_value(rig.database.run_command(doc! {"dbStats": 1}).await.unwrap()).unwrap();
+        let disk: f64 = ["storageSize", "indexSize"].iter().map(|size| statistics[size].as_f64().unwrap()).sum();
+        let measured = Self {
+            count,
+            rate: count as f64 / elapsed.as_secs_f64(),
+            worker_micros: micros(worker.process().cpu()),
+            broker_micros,
+            database_micros,
+            disk_bytes: disk / count as f64,
+            peak_mib: worker.process().peak_memory_mib() as f64,
+        };
+        assert_eq!(rig.count("messages").await, count);
+        measured
+    }
+
+    /// A row under [`COLUMNS`].
+    pub fn row(&self, name: &str) -> String {
+        let Self { count, rate, worker_micros, broker_micros, database_micros, disk_bytes, peak_mib } = self;
+        format!(
+            "{name} | {count} | {rate:.0} | {worker_micros:.0} | {broker_micros:.0} | {database_micros:.0} | \
+             {disk_bytes:.0} | {peak_mib}"
+        )
+    }
+}

@@ -1,0 +1,37 @@
+//! `make bench`: real processes on this machine, each figure beside its baseline from the same run.
+
+#![expect(clippy::unwrap_used, reason = "a broken benchmark should stop at once")]
+
+mod baseline;
+mod drain;
+mod paced;
+mod report;
+mod spine;
+
+use clap::{Parser, ValueEnum};
+
+/// Measures the worker. Nothing else should run meanwhile.
+#[derive(Parser)]
+struct Arguments {
+    /// The parts to run; all by default
+    parts: Vec<Part>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Part {
+    /// From a full queue to stored records, without a text index
+    Store,
+    /// Keeping up with an offered rate
+    Paced,
+}
+
+#[tokio::main]
+async fn main() {
+    let Arguments { parts } = Arguments::parse();
+    for part in if parts.is_empty() { Part::value_variants() } else { &parts } {
+        match part {
+            Part::Store => spine::store().await,
+            Part::Paced => spine::paced().await,
+        }
+    }
+}
