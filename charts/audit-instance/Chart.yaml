@@ -4,4 +4,4 @@ description: One AuditInstance. Install the auditorium chart first.
 type: application
 version: 0.1.0
 appVersion: 0.1.0
-kubeVersion: ">=1.29.0-0"
+kubeVersion: ">=1.30.0-0"

@@ -92,15 +92,15 @@ impl<K: Child> Children<K> {
         let last = self.last_applies().get(&key).copied();
 
         // In case the name has changed hands since `find`: a creation is not forced, and an update names its object.
-        let mut parameters = PatchParams::apply(MANAGER);
-        if let Some(live) = live {
-            if before.map(|result| LastApply { sent, result }) == last {
-                return Ok(live);
+        let api = self.api(instance);
+        let applied = match live {
+            None => api.patch(&name, &PatchParams::apply(MANAGER), &Patch::Apply(&desired)).await,
+            Some(live) if before.map(|result| LastApply { sent, result }) == last => return Ok(live),
+            Some(live) => {
+                desired.meta_mut().uid = live.uid();
+                update(&api, &desired).await
             }
-            desired.meta_mut().uid = live.uid();
-            parameters = parameters.force();
-        }
-        let applied = self.api(instance).patch(&name, &parameters, &Patch::Apply(&desired)).await;
+        };
         let applied = applied.map_err(|error| apply_error(&kind, &name, &error))?;
         let result = fingerprint(&applied);
         self.last_applies().insert(key, LastApply { sent, result });
@@ -130,6 +130,20 @@ impl<K: Child> Children<K> {
 
     fn last_applies(&self) -> MutexGuard<'_, HashMap<ObjectRef<K>, LastApply>> {
         self.last_applies.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Applying merges lists, and a hand-made entry can clash with ours, as a second port of the same name does. If the
+/// result is refused, our lists therefore replace the live ones first.
+async fn update<K: Child>(api: &Api<K>, desired: &K) -> Result<K, kube::Error> {
+    let (name, forced, patch) = (desired.name_any(), PatchParams::apply(MANAGER).force(), Patch::Apply(desired));
+    match api.patch(&name, &forced, &patch).await {
+        Err(kube::Error::Api(status)) if status.is_invalid() => {
+            let replacement = json!({"metadata": {"uid": desired.uid()}, "spec": json!(desired)["spec"]});
+            api.patch(&name, &PatchParams::apply(MANAGER), &Patch::Merge(replacement)).await?;
+            api.patch(&name, &forced, &patch).await
+        }
+        outcome => outcome,
     }
 }
 

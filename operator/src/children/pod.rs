@@ -3,8 +3,9 @@
 use auditorium_contract::setting::{DEFAULT_METRICS_PORT, DEFAULT_PORT};
 use k8s_openapi::{
     api::core::v1::{
-        Capabilities, Container, ContainerPort, HTTPGetAction, LocalObjectReference, PodSecurityContext, PodSpec,
-        PodTemplateSpec, Probe, ProjectedVolumeSource, SeccompProfile, SecurityContext, Volume, VolumeMount,
+        Capabilities, Container, ContainerPort, HTTPGetAction, Lifecycle, LifecycleHandler, LocalObjectReference,
+        PodSecurityContext, PodSpec, PodTemplateSpec, Probe, ProjectedVolumeSource, SeccompProfile, SecurityContext,
+        SleepAction, Volume, VolumeMount,
     },
     apimachinery::pkg::util::intstr::IntOrString,
 };
@@ -19,8 +20,10 @@ use crate::{
 pub const API_PORT_NAME: &str = "api";
 const METRICS_PORT_NAME: &str = "metrics";
 const FILES_VOLUME: &str = "secret-files";
+/// A Service sends requests to a deleted pod for a moment longer, so the worker is told to stop only after this.
+const LINGER_SECONDS: i64 = 3;
 /// Longer than the drain, so that a worker ends by itself and is never killed.
-const GRACE_PERIOD_SECONDS: i64 = DRAIN_TIME.as_secs() as i64 + 10;
+const GRACE_PERIOD_SECONDS: i64 = LINGER_SECONDS + DRAIN_TIME.as_secs() as i64 + 7;
 
 /// The image that workers run.
 #[derive(Debug, Clone, clap::Args)]
@@ -73,6 +76,7 @@ fn container(plan: &Plan, image: &WorkerImage) -> Container {
         read_only: Some(true),
         ..VolumeMount::default()
     };
+    let linger = LifecycleHandler { sleep: Some(SleepAction { seconds: LINGER_SECONDS }), ..Default::default() };
     Container {
         name: "worker".into(),
         image: Some(image.name.clone()),
@@ -84,6 +88,7 @@ fn container(plan: &Plan, image: &WorkerImage) -> Container {
         volume_mounts: (!plan.environment.files.is_empty()).then(|| vec![mount]),
         readiness_probe: Some(probe("/readyz", 2)),
         liveness_probe: Some(probe("/healthz", 10)),
+        lifecycle: Some(Lifecycle { pre_stop: Some(linger), ..Lifecycle::default() }),
         // A refused setting then shows in `kubectl describe pod`.
         termination_message_policy: Some("FallbackToLogsOnError".into()),
         security_context: Some(SecurityContext {
