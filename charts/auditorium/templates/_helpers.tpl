@@ -14,8 +14,10 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
-{{/* A tag of digits only is a number to YAML, and would be printed as 2.0261225e+07. */}}
 {{- define "auditorium.image" -}}
 {{- $tag := required "image.tag is required" .Values.image.tag -}}
-{{ required "image.repository is required" .Values.image.repository }}:{{ kindIs "string" $tag | ternary $tag (toJson $tag) }}
+{{- if kindIs "float64" $tag }}
+{{- fail (printf "image.tag was read as the number %s, as 1.10 is read as 1.1: put it in quotes" (toJson $tag)) }}
+{{- end -}}
+{{ required "image.repository is required" .Values.image.repository }}:{{ $tag }}
 {{- end }}
