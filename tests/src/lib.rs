@@ -6,6 +6,7 @@
 
 pub mod api;
 pub mod certificates;
+pub mod cluster;
 pub mod link;
 pub mod messages;
 pub mod process;

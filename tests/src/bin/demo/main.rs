@@ -1,0 +1,35 @@
+//! What `make demo` shows: audit messages on their way from RabbitMQ, through workers, into MongoDB and out of the API.
+
+mod alone;
+mod kubernetes;
+mod narration;
+mod traffic;
+
+use anyhow::Result;
+use clap::Parser;
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Shows Auditorium at work. On a terminal it goes on until Ctrl-C; elsewhere it ends by itself.
+#[derive(Parser)]
+struct Arguments {
+    /// Run the worker as a plain process, with no Kubernetes and no operator.
+    #[arg(long)]
+    worker_alone: bool,
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let Arguments { worker_alone } = Arguments::parse();
+    let [interrupt, terminate, hang_up] =
+        [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
+    let (mut interrupt, mut terminate, mut hang_up) = (interrupt?, terminate?, hang_up?);
+    let demo = async { if worker_alone { alone::run().await } else { kubernetes::run().await } };
+    // Dropping the demo stops what it started.
+    tokio::select! {
+        biased;
+        _ = interrupt.recv() => Ok(()),
+        _ = terminate.recv() => Ok(()),
+        _ = hang_up.recv() => Ok(()),
+        outcome = demo => outcome,
+    }
+}

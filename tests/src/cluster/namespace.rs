@@ -1,0 +1,71 @@
+//! One namespace of the test cluster.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{Servers, ServiceProxy, TIMEOUT, run};
+
+/// A namespace that enforces the `restricted` Pod Security level. It goes with the cluster.
+#[derive(Debug)]
+pub struct Namespace {
+    name: String,
+}
+
+impl Namespace {
+    /// Creates it.
+    pub async fn create(name: &str) -> Result<Self> {
+        let namespace = Self { name: name.to_owned() };
+        let metadata = json!({"name": name, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}});
+        namespace.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})).await?;
+        Ok(namespace)
+    }
+
+    /// Runs `kubectl` here and returns its output.
+    pub async fn kubectl(&self, arguments: &[&str]) -> Result<String> {
+        run("kubectl", &self.name, arguments, "").await
+    }
+
+    /// Runs `helm` here and returns its output.
+    pub async fn helm(&self, arguments: &[&str]) -> Result<String> {
+        run("helm", &self.name, arguments, "").await
+    }
+
+    /// Applies an object, and returns it as it was stored.
+    pub async fn apply(&self, object: &Value) -> Result<Value> {
+        let arguments = ["apply", "--server-side", "--output=json", "--filename=-"];
+        Ok(serde_json::from_str(&run("kubectl", &self.name, &arguments, &object.to_string()).await?)?)
+    }
+
+    /// Applies the Secret `name`, with the keys that the instance chart expects. The database has this namespace's name.
+    pub async fn apply_connection_strings(&self, name: &str, servers: &Servers) -> Result<()> {
+        let database = format!("{}/{}", servers.mongo.url(), self.name);
+        let strings = json!({"transport": servers.rabbit.connection_string(), "database": database});
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": strings});
+        self.apply(&secret).await.map(drop)
+    }
+
+    /// Reads an object such as `deployment/audit`, or a list such as `pods`.
+    pub async fn get(&self, what: &str) -> Result<Value> {
+        Ok(serde_json::from_str(&self.kubectl(&["get", what, "--output=json"]).await?)?)
+    }
+
+    /// Merges `patch` into an object.
+    pub async fn patch(&self, object: &str, patch: &Value) -> Result<()> {
+        self.kubectl(&["patch", object, "--type=merge", "--patch", &patch.to_string()]).await.map(drop)
+    }
+
+    /// Waits as `kubectl wait --for=CONDITION` does. A failure describes the namespace.
+    pub async fn wait(&self, object: &str, condition: &str) -> Result<()> {
+        let Err(error) = self.kubectl(&["wait", object, &format!("--for={condition}"), TIMEOUT]).await else {
+            return Ok(());
+        };
+        let objects = self.kubectl(&["get", "auditinstances,deployments,pods,events"]).await.unwrap_or_default();
+        let logs = self.kubectl(&["logs", "--selector=app.kubernetes.io/name=audit-worker"]).await.unwrap_or_default();
+        Err(error.context(format!("the namespace holds:\n{objects}\n{logs}")))
+    }
+
+    /// Opens a way to the API of the instance `name`, and waits until it answers.
+    pub async fn service(&self, name: &str) -> Result<ServiceProxy> {
+        ServiceProxy::open(&self.name, name).await
+    }
+}

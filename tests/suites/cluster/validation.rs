@@ -1,0 +1,101 @@
+//! What the API server refuses, what the operator refuses, and what both accept.
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::support::*;
+
+#[tokio::test]
+async fn mistakes_are_refused_on_apply_in_plain_words() -> Result<()> {
+    let namespace = namespace("refusals").await?;
+    let mut dotted = instance(json!({}));
+    dotted["metadata"]["name"] = json!("sales.audit");
+    let cases = [
+        (json!({"targetMessageIngestionRate": 0}), "must be 1 or more"),
+        (json!({"ingestion": {"batchSize": 501}}), "must be 1 to 500"),
+        (json!({"ingestion": {"maxParallelWriters": 17}}), "must be 1 to 16"),
+        (json!({"scaling": {"minReplicas": 9}}), "minReplicas must not be above maxReplicas"),
+        (json!({"transport": {"type": "Kafka"}}), "must be one of RabbitMQ.QuorumConventionalRouting"),
+        (json!({"transport": {"auditQueue": " "}}), "must not be empty"),
+        (json!({"retention": "forever"}), "must be a duration from 1h to 365d"),
+        (json!({"bodyStorage": {"maxBodySize": -1}}), "must be a number of bytes above zero"),
+        (json!({"database": {"connectionStringSecretRef": {"name": "My Secret"}}}), "must be the name of a Secret"),
+    ];
+    let cases = cases.map(|(changes, expected)| (instance(changes), expected));
+    for (object, expected) in cases.into_iter().chain([(dotted, "the name is also the Service's")]) {
+        let refusal = namespace.apply(&object).await.expect_err(expected).to_string();
+        assert!(refusal.contains(expected), "{refusal}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn values_are_accepted_as_people_type_them_and_the_rest_is_defaulted() -> Result<()> {
+    let namespace = namespace("spellings").await?;
+    let created = namespace
+        .apply(&instance(json!({
+            "retention": 30,
+            "logLevel": "WARN",
+            "transport": {"type": "rabbitmq.directrouting"},
+            "bodyStorage": {"maxBodySize": "1 MiB"},
+            "ingestion": {"batchTimeout": "00:00:00.25"},
+            "resources": {"limits": {"cpu": 0.05}},
+        })))
+        .await?;
+    assert_eq!(created["status"], json!({"observedGeneration": -1}));
+    assert_eq!(created["spec"]["scaling"], json!({"minReplicas": 1, "maxReplicas": 8}));
+    assert_eq!(created["spec"]["transport"]["auditQueue"], "audit");
+
+    reaches(&namespace, "Reconciling", "WaitingForSecret").await?;
+    let container = &namespace.get(DEPLOYMENT).await?["spec"]["template"]["spec"]["containers"][0];
+    assert_eq!(container["resources"]["limits"], json!({"cpu": "50m", "memory": "256Mi"}));
+    for (name, value) in [
+        ("AUDITRETENTIONPERIOD", "30d"),
+        ("LOGLEVEL", "Warning"),
+        ("TRANSPORTTYPE", "RabbitMQ.ClassicDirectRouting"),
+        ("MAXBODYSIZETOSTORE", "1048576"),
+        ("AUDITINGESTIONBATCHTIMEOUT", "250ms"),
+    ] {
+        let expected = json!({"name": format!("SERVICECONTROL_AUDIT_{name}"), "value": value});
+        assert!(container["env"].as_array().unwrap().contains(&expected), "{expected} is not in {}", container["env"]);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn what_only_the_operator_can_check_stalls_until_it_is_corrected() -> Result<()> {
+    let namespace = namespace("stalled").await?;
+    for (changes, reason, expected) in [
+        (json!({"retention": "400d"}), "InvalidSpec", "spec.retention is \"400d\": that is 400d; use 1h to 365d"),
+        (json!({"resources": {"limits": {"cpu": true}}}), "InvalidSpec", "spec.resources.limits.cpu cannot be read"),
+        (json!({"resources": {"requests": {"cpu": 2}, "limits": {"cpu": 1}}}), "ChildRejected", "cpu limit"),
+    ] {
+        namespace.apply(&instance(changes)).await?;
+        let message = reaches(&namespace, "Stalled", reason).await?;
+        assert!(message.contains(expected), "{message}");
+        assert!(!exists(&namespace, DEPLOYMENT).await?);
+    }
+    announces(&namespace, "InvalidSpec").await;
+
+    namespace.apply(&instance(json!({}))).await?;
+    reaches(&namespace, "Reconciling", "WaitingForSecret").await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_namespaces_of_these_tests_refuse_a_pod_that_is_not_restricted() -> Result<()> {
+    let namespace = namespace("security").await?;
+    namespace.wait("serviceaccount/default", "create").await?;
+    let refusal = namespace.kubectl(&["run", "plain", "--image=localhost/auditorium:dev"]).await.unwrap_err();
+    assert!(refusal.to_string().contains("violates PodSecurity \"restricted"), "{refusal}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_examples_and_the_plain_crd_are_valid() -> Result<()> {
+    let namespace = namespace("examples").await?;
+    for directory in ["--filename=docs/examples", "--filename=crds"] {
+        namespace.kubectl(&["apply", "--server-side", "--dry-run=server", directory]).await?;
+    }
+    Ok(())
+}
