@@ -1,0 +1,67 @@
+# Each target installs what it needs into $(CACHE), given Rust, a C compiler, Python 3 and micromamba.
+
+# The demo's Cargo profile. A first `dev` build takes a third of the time of `release`, and the tests share it.
+PROFILE ?= dev
+
+CACHE := $(or $(AUDITORIUM_CACHE),$(HOME)/.cache/auditorium)
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+export PATH := $(PATH):$(HOME)/.cargo/bin
+
+# Always the whole workspace: a single package would get other features, and its dependencies would be built again.
+WORKSPACE := --locked --workspace
+DEMO := $(TARGET)/$(PROFILE:dev=debug)/demo
+DEMO_IMAGE := $(TARGET)/$(if $(filter release,$(PROFILE)),image,image-$(PROFILE)).tar
+SCRIPTS := tests/scripts
+
+.PHONY: help demo test test-local test-cluster bench image generate lint
+.NOTPARALLEL:
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-13s %s\n", $$1, $$2}' Makefile
+
+demo: ## Watch messages flow through a disposable cluster; PROFILE=release for optimised binaries
+	@$(SCRIPTS)/install servers
+	cargo build $(WORKSPACE) --profile $(PROFILE) --bin audit-worker --bin audit-operator --bin demo
+	@if $(SCRIPTS)/with-cluster --check; then \
+	  $(SCRIPTS)/image --profile $(PROFILE) && exec $(SCRIPTS)/with-cluster "$(DEMO_IMAGE)" "$(DEMO)"; \
+	else \
+	  exec "$(DEMO)" --worker-alone; \
+	fi
+
+test: test-local test-cluster ## Run every test
+
+test-local: ## Run the unit tests, and the worker against real servers
+	@$(SCRIPTS)/install servers
+	cargo build $(WORKSPACE) --bin audit-worker
+	cargo test $(WORKSPACE)
+
+# These tests mostly wait, so more of them run at once than a small machine has cores.
+test-cluster: ## Run the charts and the operator on a disposable cluster
+	@$(SCRIPTS)/with-cluster --check
+	@$(SCRIPTS)/install servers
+	$(SCRIPTS)/image --profile dev
+	cargo test $(WORKSPACE) --test cluster --no-run
+	$(SCRIPTS)/with-cluster "$(TARGET)/image-dev.tar" cargo test $(WORKSPACE) --offline --test cluster -- --test-threads=4
+
+bench: ## Measure the whole path; ARGS=--help lists the options
+	@$(SCRIPTS)/install servers bench
+	cargo build --release --workspace --bin audit-worker --bin bench
+	"$(TARGET)/release/bench" $(ARGS)
+
+image: ## Write target/image.tar, without Docker
+	$(SCRIPTS)/image
+
+generate: ## Rewrite the CRD, its copy in the chart and the field reference from the Rust types
+	cargo run $(WORKSPACE) --bin crdgen
+
+# --all-targets leaves out the cluster tests, as they run only when named.
+lint: ## Check the Rust, the scripts, the charts and the Python
+	@$(SCRIPTS)/install lint
+	cargo fmt --all --check
+	cargo clippy $(WORKSPACE) --all-targets -- --deny warnings
+	cargo clippy $(WORKSPACE) --test cluster -- --deny warnings
+	"$(CACHE)/lint/bin/shellcheck" .ci/run $(SCRIPTS)/*
+	"$(CACHE)/lint/bin/helm" lint --strict charts/*
+	"$(CACHE)/python-lint/bin/ruff" check tests/bench
+	"$(CACHE)/python-lint/bin/ruff" format --check tests/bench
+	"$(CACHE)/python-lint/bin/mypy" --strict tests/bench/*.py
