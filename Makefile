@@ -52,7 +52,8 @@ image: ## Write target/image.tar, without Docker
 	$(SCRIPTS)/image
 
 generate: ## Rewrite the CRD, its copy in the chart and the field reference from the Rust types
-	cargo run $(WORKSPACE) --bin crdgen
+	cargo build $(WORKSPACE) --bin crdgen
+	"$(TARGET)/debug/crdgen"
 
 # --all-targets leaves out the cluster tests, as they run only when named.
 lint: ## Check the Rust, the scripts, the charts and the Python

@@ -37,11 +37,64 @@ spec:
           spec:
             description: Which queue to drain, where to store its messages, and how fast.
             properties:
+              backpressure:
+                default: {}
+                description: When workers slow down for the database's sake.
+                properties:
+                  dirtyCachePercent:
+                    description: This share of MongoDB's cache being dirty counts as pressure. The default is 18. Must be 1 to 100.
+                    format: int64
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be 1 to 100
+                      rule: self >= 1 && self <= 100
+                    maximum: 4294967295
+                  enabled:
+                    description: If false, workers never write less than they could. The default is true.
+                    type: boolean
+                  writeLatency:
+                    description: Writes that take this long count as pressure. The default is 3s. Must be a duration from 10ms to 10m, such as 3s.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration from 10ms to 10m, such as 3s
+                      rule: 'type(self) == int ? self >= 1 : self.matches(''^[^-]*[1-9]'')'
+                type: object
               bodyStorage:
                 default:
+                  type: Database
                   maxBodySize: 100Ki
                 description: How message bodies are stored.
                 properties:
+                  blob:
+                    description: The Azure Blob Storage container. Type Blob needs it; keep it until the last Blob body has expired.
+                    properties:
+                      connectionStringSecretRef:
+                        description: The Secret key that holds the storage account's connection string, with an account key or a signature.
+                        properties:
+                          key:
+                            description: The key in that Secret.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be a key of a Secret: letters, digits, dashes, dots and underscores'
+                              rule: self.matches('^[-._a-zA-Z0-9]+$')
+                          name:
+                            description: The name of a Secret in the instance's namespace.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be the name of a Secret: lower-case letters, digits, dashes and dots'
+                              rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                        required:
+                        - key
+                        - name
+                        type: object
+                      containerName:
+                        description: The container, which is created if it is missing. The default is message-bodies.
+                        type: string
+                    required:
+                    - connectionStringSecretRef
+                    type: object
                   maxBodySize:
                     default: 100Ki
                     description: A larger body is dropped; its message is still stored. Must be a number of bytes above zero, such as 102400 or 100Ki.
@@ -49,6 +102,36 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a number of bytes above zero, such as 102400 or 100Ki
                       rule: 'type(self) == int ? self >= 1 : self.matches(''^[^-]*[1-9]'')'
+                  type:
+                    default: Database
+                    description: Where the bodies of new messages go. Those that are stored stay readable when it changes. Must be one of None, Database, Blob, in any letter case.
+                    type: string
+                  writer:
+                    description: Exact sizes for uploads to Blob storage. Each wins over the derived value.
+                    properties:
+                      batchSize:
+                        description: The most bodies in one blob. Must be 1 or more.
+                        format: int64
+                        type: integer
+                        x-kubernetes-validations:
+                        - message: must be 1 or more
+                          rule: self >= 1
+                        maximum: 4294967295
+                      batchTimeout:
+                        description: How long a body waits for its blob to fill. Must be a duration from 1ms to 1m, such as 500ms.
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a duration from 1ms to 1m, such as 500ms
+                          rule: 'type(self) == int ? self >= 1 : self.matches(''^[^-]*[1-9]'')'
+                      parallelWriters:
+                        description: The most uploads that one pod has under way at once. Must be 1 or more.
+                        format: int64
+                        type: integer
+                        x-kubernetes-validations:
+                        - message: must be 1 or more
+                          rule: self >= 1
+                        maximum: 4294967295
+                    type: object
                 type: object
               database:
                 description: The MongoDB database that holds the messages.
@@ -102,6 +185,16 @@ spec:
                     x-kubernetes-validations:
                     - message: must not be empty
                       rule: self.trim() != ''
+                  product:
+                    default: Auto
+                    description: Which product the database is, where detection gets it wrong. Must be one of Auto, MongoDBCommunity, MongoDBEnterprise, Atlas, AzureDocumentDB, AmazonDocumentDB, AmazonDocumentDBElastic, Unknown, in any letter case.
+                    type: string
+                  writeTimeout:
+                    description: How long a write or an upload may take before it is tried again. The default is 60s. Must be a duration from 1s to 1h, such as 60s.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1s to 1h, such as 60s
+                      rule: 'type(self) == int ? self >= 1 : self.matches(''^[^-]*[1-9]'')'
                 required:
                 - connectionStringSecretRef
                 type: object
@@ -201,6 +294,21 @@ spec:
                 x-kubernetes-validations:
                 - message: minReplicas must not be above maxReplicas
                   rule: self.minReplicas <= self.maxReplicas
+              search:
+                default:
+                  engine: Database
+                  bodies: true
+                description: How messages are made searchable.
+                properties:
+                  bodies:
+                    default: true
+                    description: Whether the bodies of new messages can be searched, as well as their headers.
+                    type: boolean
+                  engine:
+                    default: Database
+                    description: What answers lists and searches. With None, only ids can be searched. Must be one of Database, None, in any letter case.
+                    type: string
+                type: object
               targetMessageIngestionRate:
                 description: Messages a second to tune for, for the whole instance. The batch size, the number of writers and the concurrency follow from it, and show in `status.tuning`. It is not a limit. Must be 1 or more.
                 format: int64
@@ -364,6 +472,27 @@ spec:
                   batchTimeout:
                     description: How long a message waits for its batch to fill.
                     type: string
+                  bodyWriter:
+                    description: The sizes of uploads, if bodies go to Blob storage.
+                    properties:
+                      batchSize:
+                        description: The most bodies in one blob.
+                        format: int64
+                        type: integer
+                        maximum: 4294967295
+                      batchTimeout:
+                        description: How long a body waits for its blob to fill.
+                        type: string
+                      parallelWriters:
+                        description: The most uploads under way at once.
+                        format: int64
+                        type: integer
+                        maximum: 4294967295
+                    required:
+                    - batchSize
+                    - batchTimeout
+                    - parallelWriters
+                    type: object
                   maxParallelWriters:
                     description: The most writes under way at once.
                     format: int64

@@ -64,6 +64,21 @@ pub struct TuningStatus {
     pub batch_timeout: String,
     /// The most messages received and not yet acknowledged.
     pub maximum_concurrency_level: u32,
+    /// The sizes of uploads, if bodies go to Blob storage.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub body_writer: Option<BodyWriterStatus>,
+}
+
+/// The sizes of a worker's uploads.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BodyWriterStatus {
+    /// The most bodies in one blob.
+    pub batch_size: u32,
+    /// The most uploads under way at once.
+    pub parallel_writers: u32,
+    /// How long a body waits for its blob to fill.
+    pub batch_timeout: String,
 }
 
 /// Flux and Helm take an object with no observed generation for healthy.

@@ -11,7 +11,6 @@
 mod apply;
 mod children;
 pub mod controller;
-mod environment;
 mod events;
 #[cfg(test)]
 mod fixtures;
@@ -19,7 +18,6 @@ mod health;
 mod instance;
 mod plan;
 mod reconcile;
-mod resources;
 mod secrets;
 mod status;
 

@@ -1,7 +1,7 @@
 //! Builds the status, in the conventions that Flux, Helm and `kubectl wait` read.
 
 use auditorium_contract::{tuning::Tuning, value::show_duration};
-use auditorium_crds::{AuditInstanceStatus, TuningStatus};
+use auditorium_crds::{AuditInstanceStatus, BodyWriterStatus, TuningStatus};
 use jiff::Timestamp;
 use k8s_openapi::{
     api::apps::v1::Deployment,
@@ -65,6 +65,11 @@ pub fn next(
             max_parallel_writers: tuning.writers.value,
             batch_timeout: show_duration(tuning.batch_timeout.value),
             maximum_concurrency_level: tuning.concurrency.value,
+            body_writer: tuning.body_writer.map(|bodies| BodyWriterStatus {
+                batch_size: bodies.batch_size.value,
+                parallel_writers: bodies.writers.value,
+                batch_timeout: show_duration(bodies.batch_timeout.value),
+            }),
         });
     }
     status

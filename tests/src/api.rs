@@ -59,6 +59,11 @@ impl Api {
         List { rows: response.json().await.unwrap(), total }
     }
 
+    /// The first page of a search.
+    pub async fn search(&self, text: &str) -> List {
+        self.list(&format!("/messages/search?q={}", encode(text))).await
+    }
+
     /// How many messages are listed.
     pub async fn total(&self) -> usize {
         self.list("/messages?include_system_messages=true&per_page=1").await.total
@@ -96,6 +101,11 @@ impl Api {
         }
         Some(succeeded(response).await.bytes().await.unwrap().into())
     }
+}
+
+/// Text as part of a path or a query.
+pub fn encode(text: &str) -> String {
+    url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
 }
 
 async fn succeeded(response: Response) -> Response {

@@ -13,6 +13,7 @@ pub mod process;
 pub mod queue;
 pub mod rig;
 pub mod servers;
+pub mod stand_in;
 pub mod worker;
 
 use std::time::{Duration, Instant};
@@ -22,12 +23,12 @@ pub use self::{
     messages::{Message, workload},
     queue::Queue,
     rig::Rig,
-    servers::{Mongo, Rabbit},
+    servers::{Azurite, Mongo, Rabbit},
     worker::Worker,
 };
 
 /// Long enough that only a hang, not a busy machine, fails a test.
-const PATIENCE: Duration = Duration::from_secs(180);
+const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Polls until `check` gives a value.
 pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use mongodb::{Database, bson::doc};
 
-use crate::{Mongo, Queue, Rabbit, Worker, servers::LOOPBACK, unique, until};
+use crate::{Azurite, Mongo, Queue, Rabbit, Worker, servers::LOOPBACK, unique, until};
 
 /// A queue, a database, and the settings that point workers at them.
 pub struct Rig {
@@ -49,6 +49,22 @@ impl Rig {
     pub fn with(mut self, settings: &[(&str, &str)]) -> Self {
         self.settings.extend(settings.iter().map(|&(name, value)| (name.into(), value.into())));
         self
+    }
+
+    /// Gives every worker a container in Azurite, named like the queue, and `Blob` as its body storage.
+    pub async fn with_blobs(self) -> Self {
+        let (account, container) = (Azurite::with_key(Azurite::shared().await.port), self.queue.name.clone());
+        self.with(&[
+            ("Database_BodyStorageType", "Blob"),
+            ("Database_BlobConnectionString", &account),
+            ("Database_BlobContainerName", &container),
+        ])
+    }
+
+    /// Sends every worker to the database through this loopback port.
+    pub fn through(self, port: u16) -> Self {
+        let url = format!("mongodb://{LOOPBACK}:{port}/{}?directConnection=true", self.database.name());
+        self.with(&[("Database_ConnectionString", &url)])
     }
 
     /// Starts a worker with these arguments and further settings.

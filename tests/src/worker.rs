@@ -100,6 +100,12 @@ impl Worker {
         eventually("the worker to exit", async || self.child.try_wait().unwrap()).await
     }
 
+    /// Sends SIGKILL, and waits until it has gone.
+    pub async fn kill(&mut self) {
+        self.process().signal(Signal::KILL);
+        self.exit().await;
+    }
+
     /// Sends SIGTERM, and waits for a clean exit.
     pub async fn stop(&mut self) {
         self.process().signal(Signal::TERM);

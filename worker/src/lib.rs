@@ -1,10 +1,11 @@
 //! Drains an NServiceBus audit queue into MongoDB, and serves the API of a ServiceControl Audit instance.
 //!
-//! The modules follow the data: [`transport`] delivers, [`message`] interprets, [`pipeline`] batches, [`store`] keeps,
-//! [`search`] finds and [`api`] answers. [`command`] wires them together from the [`settings`], and all report to the
+//! The modules follow the data: [`transport`] delivers, [`message`] interprets, [`pipeline`] batches, [`store`] and
+//! [`bodies`] keep, [`search`] finds and [`api`] answers. [`command`] wires them together from the [`settings`], and all report to the
 //! [`monitor`].
 
 pub mod api;
+pub mod bodies;
 pub mod command;
 pub mod message;
 pub mod monitor;

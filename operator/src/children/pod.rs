@@ -12,9 +12,8 @@ use k8s_openapi::{
 use kube::api::ObjectMeta;
 
 use crate::{
-    environment::FILES_DIRECTORY,
     instance::Instance,
-    plan::{DRAIN_TIME, Plan},
+    plan::{DRAIN_TIME, Plan, environment::FILES_DIRECTORY},
 };
 
 pub const API_PORT_NAME: &str = "api";

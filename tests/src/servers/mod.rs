@@ -1,9 +1,10 @@
 //! The real servers.
 
+mod azurite;
 mod mongo;
 mod rabbit;
 
-pub use self::{mongo::Mongo, rabbit::Rabbit};
+pub use self::{azurite::Azurite, mongo::Mongo, rabbit::Rabbit};
 
 /// Where servers listen, outside the test cluster.
 pub const LOOPBACK: &str = "127.0.0.1";

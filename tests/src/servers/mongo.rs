@@ -32,6 +32,25 @@ impl Mongo {
         SHARED.get_or_init(async || Arc::new(Self::start_on(LOOPBACK).await)).await.clone()
     }
 
+    /// A replica set of one member that tests share.
+    pub async fn shared_replica_set() -> Arc<Self> {
+        static SHARED: OnceCell<Arc<Mongo>> = OnceCell::const_new();
+        SHARED.get_or_init(async || Self::replica_set(1).await.remove(0)).await.clone()
+    }
+
+    /// Starts the replica set `rs`, and waits until it has a primary.
+    pub async fn replica_set(size: usize) -> Vec<Arc<Self>> {
+        let arguments = ["--replSet", "rs", "--wiredTigerCacheSizeGB", "0.5", "--oplogSize", "1000"];
+        let starting = (0..size).map(async |_| Arc::new(Self::start_with(LOOPBACK, Self::VERSION, &arguments).await));
+        let members = futures::future::join_all(starting).await;
+        let hosts: Vec<_> = (0..).zip(&members).map(|(id, it)| doc! {"_id": id, "host": it.address()}).collect();
+        let timing = doc! {"electionTimeoutMillis": 4000, "heartbeatIntervalMillis": 500};
+        members[0].admin(doc! {"replSetInitiate": {"_id": "rs", "members": hosts, "settings": timing}}).await;
+        let has_primary = async || members[0].admin(doc! {"hello": 1}).await.contains_key("primary");
+        crate::until("a primary", has_primary).await;
+        members
+    }
+
     /// Starts one on `ip`.
     pub async fn start_on(ip: &str) -> Self {
         Self::start_with(ip, Self::VERSION, &["--wiredTigerCacheSizeGB", "0.5"]).await
@@ -71,7 +90,12 @@ impl Mongo {
 
     /// Its URL, without a database.
     pub fn url(&self) -> String {
-        format!("mongodb://{}:{}", self.ip, self.port)
+        format!("mongodb://{}", self.address())
+    }
+
+    /// Its `host:port`.
+    pub fn address(&self) -> String {
+        format!("{}:{}", self.ip, self.port)
     }
 
     /// A client of this one server.

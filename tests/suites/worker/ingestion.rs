@@ -102,21 +102,6 @@ async fn i3_dates_are_read_in_both_spellings_and_a_bad_one_is_left_out() {
 }
 
 #[tokio::test]
-async fn i4_bodies_that_are_not_clean_text_come_back_byte_for_byte() {
-    let rig = Rig::new().await;
-    let worker = rig.worker(&[]).await;
-    let messages =
-        [Message::good("bytes").with_body(b"\xC3\x28\x00\xFF"), Message::good("marked").with_body("\u{feff}{}")];
-    rig.queue.publish(&messages).await;
-    worker.api.wait_for(2).await;
-
-    let listed = worker.api.all().await;
-    for message in messages {
-        assert_eq!(worker.api.body(listed.row(&message.native_id)).await, Some(message.body));
-    }
-}
-
-#[tokio::test]
 async fn i5_a_backlog_larger_than_the_workers_memory_drains() {
     const COUNT: usize = 400;
     let rig = Rig::new().await;

@@ -1,6 +1,6 @@
-//! Paging and sorting.
+//! Paging, sorting and filtering.
 
-use auditorium_tests::{Message, Rig};
+use auditorium_tests::{Message, Rig, Worker};
 
 pub const SORTS: [&str; 9] = [
     "time_sent",
@@ -14,10 +14,8 @@ pub const SORTS: [&str; 9] = [
     "id",
 ];
 
-#[tokio::test]
-async fn lists_are_sorted_paged_and_filtered() {
-    let rig = Rig::new().await;
-    let worker = rig.worker(&[]).await;
+/// Part of the storage suite. The instance must be empty.
+pub async fn lists_are_sorted_paged_and_filtered(rig: &Rig, worker: &Worker) {
     let timed = |id, kind, [sent, started, ended]: [u8; 3]| {
         let at = |second| format!("2031-04-09 08:15:{second:02}:000000 Z");
         let message = Message::good(id).with("EnclosedMessageTypes", kind).with("TimeSent", &at(sent));
@@ -43,6 +41,14 @@ async fn lists_are_sorted_paged_and_filtered() {
     assert_eq!([ids("per_page=2&page=0").await, ids("per_page=2&page=2").await], ["c B", "a"]);
     let past_the_end = worker.api.list("/messages/?per_page=2&page=9").await;
     assert_eq!((past_the_end.rows.len(), past_the_end.total), (0, 3));
+    let filtered = async |path: &str| worker.api.list(path).await.ids().join(" ");
+    assert_eq!(filtered("/endpoints/PACKING/messages").await, "c B a");
+    assert_eq!(filtered("/endpoints/Pack/messages").await, "");
+    assert_eq!(filtered("/messages2/?endpoint_name=&from=&to=&q=&page_size=2&page=2").await, "c B");
+    assert_eq!(filtered("/messages2?page_size=9&from=2031-04-09T08:15:02Z&to=2031-04-09T10:15:03+02:00").await, "c B");
+    assert_eq!(filtered("/messages2?page_size=9&to=2031-04-09T08:15:01").await, "a");
+    let counted = worker.api.list("/messages2").await;
+    assert_eq!((counted.rows.len(), counted.total), (0, 3));
     for query in ["page=two", "per_page=1.5", "include_system_messages=maybe"] {
         assert_eq!(worker.api.get(&format!("/messages?{query}")).await.status(), 400, "{query}");
     }

@@ -10,7 +10,6 @@ use auditorium_tests::{
 use futures::StreamExt;
 use mongodb::bson::doc;
 use reqwest::Method;
-use rustix::process::Signal;
 use serde_json::json;
 
 /// Each message is listed exactly once, with its exact body, and none was set aside.
@@ -61,19 +60,19 @@ async fn o3_an_outage_does_not_use_up_the_delivery_limit() {
     assert_all_stored(&rig, &latecomer.ready().await, &messages).await;
 }
 
-pub async fn stop_in_mid_batch(rig: Rig) {
-    let messages: Vec<_> = workload(10_000, 5).collect();
+pub async fn stop_in_mid_batch(rig: Rig, count: usize) {
+    let messages: Vec<_> = workload(count, 5).collect();
     rig.queue.publish(&messages).await;
     // Slow writes make sure that both workers hold unwritten batches when the signals come.
-    rig.mongo.fail("alwaysOn", doc! {"failCommands": ["insert"], "blockConnection": true, "blockTimeMS": 200}).await;
+    rig.mongo
+        .fail("alwaysOn", doc! {"failCommands": ["insert", "bulkWrite"], "blockConnection": true, "blockTimeMS": 200})
+        .await;
     let settings = [("ShutdownTimeout", "60s")];
     let (mut terminated, mut killed) = tokio::join!(rig.worker(&settings), rig.worker(&settings));
     for worker in [&terminated, &killed] {
         worker.wait_for_metric("messages_stored_total", &[], 300).await;
     }
-    killed.process().signal(Signal::KILL);
-    terminated.stop().await;
-    killed.exit().await;
+    tokio::join!(killed.kill(), terminated.stop());
     assert!(terminated.events("drained")[0]["acknowledged"].as_u64().unwrap() > 0);
     assert!(rig.count("messages").await < messages.len());
 
@@ -83,7 +82,7 @@ pub async fn stop_in_mid_batch(rig: Rig) {
 
 #[tokio::test]
 async fn o5_workers_stopped_in_mid_batch_lose_nothing() {
-    stop_in_mid_batch(Rig::with_own_database().await).await;
+    stop_in_mid_batch(Rig::with_own_database().await, 10_000).await;
 }
 
 #[tokio::test]

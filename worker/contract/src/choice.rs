@@ -55,6 +55,50 @@ choice! {
     }
 }
 
+choice! {
+    /// Where bodies are kept.
+    pub enum BodyStorageType {
+        /// Nowhere.
+        None,
+        /// In each message's document.
+        Database or "Inline",
+        /// In Azure Blob Storage.
+        Blob or "AzureBlob" or "AzureBlobStorage",
+    }
+}
+
+choice! {
+    /// What answers lists and searches.
+    pub enum SearchEngine {
+        /// MongoDB's text index and B-trees.
+        Database,
+        /// Its B-trees alone: lists, and searches by id.
+        None,
+    }
+}
+
+choice! {
+    /// A product that speaks MongoDB's protocol.
+    pub enum Product {
+        /// Whichever is detected.
+        Auto,
+        /// MongoDB Community.
+        MongoDBCommunity or "MongoDB" or "Community",
+        /// MongoDB Enterprise.
+        MongoDBEnterprise or "Enterprise",
+        /// MongoDB Atlas.
+        Atlas or "MongoDBAtlas",
+        /// Azure DocumentDB, or the open-source engine behind it.
+        AzureDocumentDB or "Azure",
+        /// An instance-based cluster of Amazon DocumentDB.
+        AmazonDocumentDB or "Amazon" or "AWSDocumentDB",
+        /// An elastic cluster of Amazon DocumentDB.
+        AmazonDocumentDBElastic or "AmazonElastic",
+        /// Any other; only what all products offer is used.
+        Unknown,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -43,9 +43,29 @@ metrics! {
     /// Time during which the concurrency window was used up.
     WINDOW_FULL_SECONDS = "window_full_seconds_total";
     /// Batches handed to a writer, by what made them leave.
-    BATCHES = "batches_total" ["trigger"];
+    BATCHES = "batches_total" ["stage", "trigger"];
     /// How long single successful write attempts took.
     WRITE_DURATION = "write_duration_seconds";
+    /// The age of the oldest write attempt under way; 0 if there is none.
+    OLDEST_WRITE_AGE = "oldest_write_age_seconds";
+    /// 1 for the present state of backpressure (`open`, `throttled` or `paused`) and its reason.
+    BACKPRESSURE = "backpressure_state" ["state", "reason"];
+    /// Time spent in each state of backpressure.
+    BACKPRESSURE_SECONDS = "backpressure_seconds_total" ["state", "reason"];
+    /// How many writes backpressure allows at once.
+    ALLOWED_WRITERS = "allowed_writers";
+    /// The share of the WiredTiger cache that is `dirty` or `used`, where it can be read.
+    DATABASE_CACHE = "database_cache_ratio" ["part"];
+    /// 1 for the database's product and version.
+    DATABASE_INFO = "database_info" ["product", "version"];
+    /// 1 if the database offers the capability.
+    DATABASE_CAPABILITY = "database_capability" ["capability"];
+    /// 1 for this worker's version and modes.
+    WORKER_INFO = "worker_info" ["version", "body_storage", "search_engine"];
+    /// How long requests to Blob storage took.
+    BLOB_REQUEST_DURATION = "blob_request_duration_seconds" ["operation"];
+    /// Searches, by how they were answered.
+    SEARCHES = "searches_total" ["method"];
     /// Attempts that failed and were tried again.
     RETRIES = "retries_total" ["component", "reason"];
     /// 1 while a part of the worker has the named trouble.

@@ -1,5 +1,7 @@
 //! The worker's settings, and the environment variables that carry them.
 
+use std::{ops::RangeInclusive, time::Duration};
+
 /// One worker setting.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Setting {
@@ -68,12 +70,40 @@ settings! {
     DATABASE_NAME = "Database/Name", "the URL's, or `audit`";
     /// A PEM file of the certificate authorities to trust for the database, overriding the URL. It turns TLS on.
     DATABASE_CA_FILE = "Database/CaFile", "the public ones";
+    /// `Auto`, `MongoDBCommunity`, `MongoDBEnterprise`, `Atlas`, `AzureDocumentDB`, `AmazonDocumentDB`,
+    /// `AmazonDocumentDBElastic` or `Unknown`.
+    DATABASE_PRODUCT = "Database/Product", "`Auto`";
     /// Seconds after which a write is given up and tried again: 1 to 3600.
     WRITE_TIMEOUT = "BulkInsertCommitTimeoutInSeconds", "60";
     /// How long a message is kept after it was ingested: 1 hour to 365 days.
     AUDIT_RETENTION_PERIOD = "AuditRetentionPeriod", "7 days";
     /// Larger bodies are dropped; their messages are still stored.
     MAX_BODY_SIZE_TO_STORE = "MaxBodySizeToStore", "102400";
+
+    /// Where bodies are kept: `None`, `Database` or `Blob`.
+    BODY_STORAGE_TYPE = "Database/BodyStorageType", "`Database`";
+    /// An Azure Storage connection string. Keep it set until the last Blob body has expired.
+    BLOB_CONNECTION_STRING = "Database/BlobConnectionString", "required for `Blob`";
+    /// The container of bodies. It is created if it is missing.
+    BLOB_CONTAINER_NAME = "Database/BlobContainerName", "`message-bodies`";
+    /// The most bodies in one blob.
+    BODY_WRITER_BATCH_SIZE = "Database/BodyWriterBatchSize", "derived";
+    /// The most uploads under way at once.
+    BODY_WRITER_PARALLEL_WRITERS = "Database/BodyWriterParallelWriters", "derived";
+    /// How long a body waits for its blob to fill: 1 ms to 1 minute.
+    BODY_WRITER_BATCH_TIMEOUT = "Database/BodyWriterBatchTimeout", "500 ms";
+
+    /// What answers lists and searches: `Database` or `None`.
+    SEARCH_ENGINE = "SearchEngine", "`Database`";
+    /// `false` leaves the bodies of new messages out of searches.
+    SEARCH_BODIES = "EnableFullTextSearchOnBodies", "`true`";
+
+    /// `false` never slows down for the database's sake.
+    BACKPRESSURE_ENABLED = "Backpressure/Enabled", "`true`";
+    /// Writes that take this long count as pressure: 10 ms to 10 minutes.
+    BACKPRESSURE_WRITE_LATENCY = "Backpressure/WriteLatency", "3 s";
+    /// This share of the WiredTiger cache being dirty counts as pressure: 1 to 100.
+    BACKPRESSURE_DIRTY_CACHE_PERCENT = "Backpressure/DirtyCachePercent", "18";
 
     /// Messages a second to tune for.
     TARGET_MESSAGE_INGESTION_RATE = "TargetMessageIngestionRate", "none";
@@ -115,8 +145,12 @@ pub const DEFAULT_PORT: u16 = 44444;
 /// The default of [`METRICS_PORT`].
 pub const DEFAULT_METRICS_PORT: u16 = 9090;
 /// The range of [`AUDIT_RETENTION_PERIOD`].
-pub const RETENTION_RANGE: std::ops::RangeInclusive<std::time::Duration> =
-    std::time::Duration::from_hours(1)..=std::time::Duration::from_hours(365 * 24);
+pub const RETENTION_RANGE: RangeInclusive<Duration> = Duration::from_hours(1)..=Duration::from_hours(365 * 24);
+
+/// The range of [`BACKPRESSURE_WRITE_LATENCY`].
+pub const WRITE_LATENCY_RANGE: RangeInclusive<Duration> = Duration::from_millis(10)..=Duration::from_mins(10);
+/// The range of [`WRITE_TIMEOUT`].
+pub const WRITE_TIMEOUT_RANGE: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_hours(1);
 
 #[cfg(test)]
 mod tests {

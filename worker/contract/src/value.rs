@@ -46,6 +46,14 @@ pub fn size(text: &str) -> Result<u64, InvalidValue> {
         .map_err(|_| "use a number of bytes, such as 102400 or 100Ki".into())
 }
 
+/// Reads the name of an Azure Storage container, in any case.
+pub fn container_name(text: &str) -> Result<String, InvalidValue> {
+    let name = clean(text).to_lowercase();
+    let is_word = |word: &str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    let is_valid = (3..=63).contains(&name.len()) && name.split('-').all(is_word);
+    is_valid.then_some(name).ok_or_else(|| "use 3 to 63 letters, digits and single dashes between them".into())
+}
+
 /// Reads a duration: .NET's `7.00:00:00` or bare days, `500ms`, `7d`, `1 hour`, or ISO 8601's `P7D`.
 pub fn duration(text: &str) -> Result<Duration, InvalidValue> {
     let text = clean(text).to_lowercase();

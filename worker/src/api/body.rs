@@ -14,10 +14,10 @@ const INERT: HeaderValue = HeaderValue::from_static("sandbox; default-src 'none'
 pub async fn body(call: &Call) -> Result<Response, Refusal> {
     let no_content = || Ok(StatusCode::NO_CONTENT.into_response());
     let Some(key) = call.path_value("id").and_then(StorageKey::parse) else { return no_content() };
-    let found = call.storage()?.store.record_with_body(key, call.api.settings.api.query_timeout).await?;
-    let Some((record, body)) = found.and_then(|mut record| record.body.take().map(|body| (record, body))) else {
-        return no_content();
-    };
+    let storage = call.storage()?;
+    let found = storage.store.record_with_body(key, call.api.settings.api.query_timeout).await?;
+    let Some(record) = found else { return no_content() };
+    let Some(body) = storage.body(&record).await? else { return no_content() };
     let headers =
         [(header::CONTENT_TYPE, content_type(record.content_type())), (header::CONTENT_SECURITY_POLICY, INERT)];
     Ok((headers, answer::etag(&[&body]), body).into_response())

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 
 use super::{answer, call::Call, refusal::Refusal};
@@ -10,8 +10,10 @@ use crate::{
     message::{
         fields::{Fields, unique_message_id},
         record::Record,
+        time::Ticks,
     },
-    search::{Query, Sort},
+    monitor::Component,
+    search::{Query, Sort, terms::Search},
 };
 
 const DEFAULT_PAGE_SIZE: usize = 50;
@@ -47,19 +49,57 @@ impl<'a> Message<'a> {
 }
 
 pub async fn messages(call: &Call) -> Result<Response, Refusal> {
-    let limit = call.positive("per_page")?.unwrap_or(DEFAULT_PAGE_SIZE);
+    list(call, Query { without_system_messages: !call.flag("include_system_messages")?, ..paged(call)? }).await
+}
+
+pub async fn search(call: &Call) -> Result<Response, Refusal> {
+    let text = call.path_value("keyword").or(call.text("q")).unwrap_or("");
+    list(call, Query { search: Search::parse(text), ..paged(call)? }).await
+}
+
+pub async fn conversation(call: &Call) -> Result<Response, Refusal> {
+    list(call, Query { conversation: call.path_value("conversationId").map(str::to_owned), ..paged(call)? }).await
+}
+
+/// ServicePulse's "All Messages".
+pub async fn messages2(call: &Call) -> Result<Response, Refusal> {
+    let time = |name| call.read(name, "a date and time such as 2026-03-14T09:00:00Z", parse_time);
+    let (from, to) = (time("from")?, time("to")?);
     let query = Query {
-        without_system_messages: !call.flag("include_system_messages")?,
-        sort: sort(call.text("sort")),
-        ascending: call.text("direction") == Some("asc"),
-        skip: (call.positive("page")?.unwrap_or(1) - 1).saturating_mul(limit),
-        limit,
-        time_limit: call.api.settings.api.query_timeout,
+        search: call.text("q").and_then(Search::parse),
+        endpoint: call.text("endpoint_name").map(str::to_owned),
+        sent: from.or(to).map(|_| from.unwrap_or_default()..=to.unwrap_or(Ticks::MAX)),
+        without_system_messages: call.text("q").is_none(),
+        limit: call.positive("page_size")?.unwrap_or(0),
+        ..sorted(call)
     };
+    list(call, query).await
+}
+
+/// An offset's `+` arrives as a space unless the client has encoded it.
+fn parse_time(text: &str) -> Option<Ticks> {
+    Ticks::parse(text)
+        .or_else(|| text.rsplit_once(' ').and_then(|(time, offset)| Ticks::parse(&format!("{time}+{offset}"))))
+}
+
+async fn list(call: &Call, query: Query) -> Result<Response, Refusal> {
     let storage = call.storage()?;
     let page = storage.engine.find(&query).await?;
     let records = storage.store.records(&page.keys, query.time_limit).await?;
-    Ok(answer::tagged_json(&records.iter().map(Message::of).collect::<Vec<_>>(), page.total))
+    let response = answer::tagged_json(&records.iter().map(Message::of).collect::<Vec<_>>(), page.total);
+    let gap = call.api.monitor.trouble(Component::Search).map(|gap| [("auditorium-incomplete", gap.message)]);
+    Ok((gap, response).into_response())
+}
+
+fn paged(call: &Call) -> Result<Query, Refusal> {
+    let limit = call.positive("per_page")?.unwrap_or(DEFAULT_PAGE_SIZE);
+    let skip = (call.positive("page")?.unwrap_or(1) - 1).saturating_mul(limit);
+    Ok(Query { endpoint: call.path_value("endpoint").map(str::to_owned), skip, limit, ..sorted(call) })
+}
+
+fn sorted(call: &Call) -> Query {
+    let (sort, ascending) = (sort(call.text("sort")), call.text("direction") == Some("asc"));
+    Query { sort, ascending, time_limit: call.api.settings.api.query_timeout, ..Query::default() }
 }
 
 /// Exact spellings only, because the primary re-sorts each page by the same rule.

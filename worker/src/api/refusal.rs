@@ -7,12 +7,14 @@ use axum::{
 use serde_json::json;
 
 use super::answer;
-use crate::monitor::Fault;
+use crate::{monitor::Fault, search::Unanswerable};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
     #[error("{0}")]
     BadRequest(String),
+    #[error("{0}")]
+    UnsupportedSearch(String),
     #[error("there is no such route; /api links to the main ones")]
     NoSuchRoute,
     #[error("this route takes {0}")]
@@ -34,10 +36,20 @@ impl From<Fault> for Refusal {
     }
 }
 
+impl From<Unanswerable> for Refusal {
+    fn from(unanswerable: Unanswerable) -> Self {
+        match unanswerable {
+            Unanswerable::Unsupported(reason) => Self::UnsupportedSearch(reason),
+            Unanswerable::Failed(fault) => fault.into(),
+        }
+    }
+}
+
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let (status, error) = match self {
             Self::BadRequest(_) => (StatusCode::BAD_REQUEST, "bad_request"),
+            Self::UnsupportedSearch(_) => (StatusCode::BAD_REQUEST, "unsupported_search"),
             Self::NoSuchRoute => (StatusCode::NOT_FOUND, "not_found"),
             Self::WrongMethod(_) => (StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed"),
             Self::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),

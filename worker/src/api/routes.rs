@@ -25,7 +25,16 @@ macro_rules! route {
 pub static ROUTES: &[Route] = &[
     route!(GET "/api" => about::root),
     route!(GET "/api/messages" => lists::messages),
+    route!(GET "/api/messages/search" => lists::search),
+    route!(GET "/api/messages/search/{keyword}" => lists::search),
     route!(GET "/api/messages/{id}/body" => body::body),
+    route!(GET "/api/messages2" => lists::messages2),
+    route!(GET "/api/endpoints/{endpoint}/messages" => lists::messages),
+    route!(GET "/api/endpoints/{endpoint}/messages/search" => lists::search),
+    route!(GET "/api/endpoints/{endpoint}/messages/search/{keyword}" => lists::search),
+    route!(GET "/api/conversations/{conversationId}" => lists::conversation),
+    route!(GET "/api/configuration" => about::configuration),
+    route!(GET "/api/instance-info" => about::configuration),
 ];
 
 pub fn find(method: &Method, path: &str) -> Result<(&'static Route, PathValues), Refusal> {

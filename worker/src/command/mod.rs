@@ -9,6 +9,7 @@ use anyhow::bail;
 use clap::{ArgAction, Parser};
 
 use crate::{
+    bodies::Blobs,
     monitor::{Monitor, logging},
     settings::{Environment, Settings},
     transport::Transport,
@@ -46,6 +47,7 @@ struct Worker {
     monitor: Arc<Monitor>,
     /// Absent if the worker serves only the API.
     transport: Option<Arc<dyn Transport>>,
+    blobs: Option<Arc<Blobs>>,
 }
 
 /// Does what the arguments ask.
@@ -60,7 +62,8 @@ pub async fn execute(arguments: Arguments) -> anyhow::Result<()> {
     }
     let monitor = Monitor::new()?;
     let transport = settings.queues.transport.as_ref().map(|transport| transport.build(&settings.queues.tls, &monitor));
-    let worker = Worker { transport: transport.transpose()?, settings, monitor };
+    let blobs = settings.blobs.as_ref().map(|blobs| Blobs::new(blobs, monitor.clone()).map(Arc::new)).transpose()?;
+    let worker = Worker { transport: transport.transpose()?, blobs, settings, monitor };
 
     let create_queues = (arguments.setup || arguments.setup_and_run) && !arguments.skip_queue_creation;
     if arguments.setup && !arguments.setup_and_run {

@@ -17,8 +17,8 @@ use tokio_util::sync::CancellationToken;
 use super::Worker;
 use crate::{
     api::{self, Api},
-    monitor::{Component, probes},
-    pipeline::{Pipeline, Writer},
+    monitor::{Component, Fault, probes},
+    pipeline::Pipeline,
     storage::Storage,
 };
 
@@ -28,6 +28,8 @@ impl Worker {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         tracing::info!(version = crate::VERSION, instance = settings.instance_name, "starting");
         log_tuning(&settings.tuning);
+        let modes = [crate::VERSION.into(), settings.keeping.bodies.to_string(), settings.search.engine.to_string()];
+        monitor.metrics.worker_info.with_label_values(&modes).set(1);
 
         let stop = CancellationToken::new();
         let api = Arc::new(Api { settings: settings.clone(), storage: OnceLock::new(), monitor: monitor.clone() });
@@ -37,8 +39,8 @@ impl Worker {
         let serving = tokio::spawn(serve(listener, api::router(api.clone()), stop.clone()));
 
         let working = async {
-            self.work(&api, create_queues, &stop).await;
-            serving.await
+            self.work(&api, create_queues, &stop).await?;
+            serving.await?.context("the API server failed")
         };
         let out_of_time = async {
             tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
@@ -48,37 +50,36 @@ impl Worker {
             tokio::time::sleep(settings.shutdown_timeout).await;
         };
         tokio::select! {
-            served = working => served?.context("the API server failed")?,
+            served = working => served?,
             () = out_of_time => tracing::warn!("ShutdownTimeout has passed; the broker will redeliver what is unacknowledged"),
         }
         Ok(())
     }
 
-    /// A server that is down at the start is an outage like any other.
-    async fn work(&self, api: &Api, create_queues: bool, stop: &CancellationToken) {
-        let Self { settings, monitor, .. } = self;
-        let set_up = async {
-            let storage = monitor.insist(Component::Database, || Storage::open(settings, monitor)).await;
-            let storage = api.storage.get_or_init(|| storage);
-            if create_queues {
-                monitor.insist(Component::Transport, || self.create_queues()).await;
+    async fn work(&self, api: &Api, create_queues: bool, stop: &CancellationToken) -> anyhow::Result<()> {
+        let (settings, monitor) = (self.settings.clone(), self.monitor.clone());
+        let Some(storage) = stop.run_until_cancelled(self.open_storage()).await.transpose()? else { return Ok(()) };
+        api.storage.get_or_init(|| storage.clone());
+        tokio::spawn(storage.clone().maintain(settings.clone(), monitor.clone()));
+        if create_queues {
+            stop.run_until_cancelled(monitor.insist(Component::Transport, || self.create_queues())).await;
+        }
+        match self.transport.clone() {
+            Some(transport) => Pipeline { transport, storage, settings, monitor }.run(stop.clone()).await,
+            None => monitor.ready.store(true, Ordering::Relaxed),
+        }
+        Ok(())
+    }
+
+    /// A database that is down at the start is an outage like any other.
+    async fn open_storage(&self) -> Result<Storage, Fault> {
+        let attempt = || async {
+            match Storage::open(&self.settings, self.blobs.clone(), &self.monitor).await {
+                Err(fault) if !fault.is_final() => Err(fault),
+                settled => Ok(settled),
             }
-            storage
         };
-        let Some(Storage { store, engine }) = stop.run_until_cancelled(set_up).await else { return };
-        let Some(transport) = self.transport.clone() else {
-            return monitor.ready.store(true, Ordering::Relaxed);
-        };
-        let pipeline = Pipeline {
-            transport,
-            queue: settings.queues.audit.clone(),
-            store: store.clone(),
-            writer: Writer { store: store.clone(), engine: engine.clone(), monitor: monitor.clone() },
-            tuning: settings.tuning,
-            keeping: settings.keeping,
-            monitor: monitor.clone(),
-        };
-        pipeline.run(stop.clone()).await;
+        self.monitor.insist(Component::Database, attempt).await
     }
 
     async fn listen(&self, setting: Setting, port: u16) -> anyhow::Result<TcpListener> {
@@ -114,4 +115,9 @@ fn log_tuning(tuning: &Tuning) {
     log(setting::MAX_PARALLEL_WRITERS, tuning.writers);
     log(setting::BATCH_TIMEOUT, tuning.batch_timeout);
     log(setting::MAXIMUM_CONCURRENCY_LEVEL, tuning.concurrency);
+    if let Some(bodies) = tuning.body_writer {
+        log(setting::BODY_WRITER_BATCH_SIZE, bodies.batch_size);
+        log(setting::BODY_WRITER_PARALLEL_WRITERS, bodies.writers);
+        log(setting::BODY_WRITER_BATCH_TIMEOUT, bodies.batch_timeout);
+    }
 }

@@ -12,6 +12,9 @@ use crate::{
 impl Worker {
     pub(super) async fn set_up(&self, create_queues: bool) -> anyhow::Result<()> {
         self.open_storage_once().await?;
+        if let Some(blobs) = self.blobs.as_ref().filter(|_| self.settings.tuning.body_writer.is_some()) {
+            blobs.probe().await.context("cannot set up the container of bodies")?;
+        }
         if create_queues {
             self.create_queues().await.context("cannot create the queues")?;
         }
@@ -21,7 +24,7 @@ impl Worker {
 
     /// For commands that end: it rides out a clash with another worker's set-up, but not an outage.
     pub(super) async fn open_storage_once(&self) -> anyhow::Result<Storage> {
-        let open = || Storage::open(&self.settings, &self.monitor);
+        let open = || Storage::open(&self.settings, self.blobs.clone(), &self.monitor);
         let is_clash = |fault: &Fault| matches!(fault.reason, "Error" | "WriteConflict" | "Failover");
         open.retry(backoff().take(6)).when(is_clash).await.context("cannot set up the database")
     }

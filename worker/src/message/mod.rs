@@ -1,5 +1,6 @@
 //! What a queue message means. Everything here is pure.
 
+pub mod blob;
 pub mod failed_import;
 pub mod fields;
 pub mod headers;

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use auditorium_contract::choice::BodyStorageType;
 use bytes::Bytes;
 
 use super::{
     QueueMessage,
+    blob::BlobRange,
     headers::{Headers, name},
     ids::StorageKey,
     time::Ticks,
@@ -16,6 +18,8 @@ use super::{
 pub struct Keeping {
     /// How long after ingestion a record expires.
     pub retention: Duration,
+    /// Where bodies go.
+    pub bodies: BodyStorageType,
     /// Larger bodies are dropped.
     pub max_body_size: usize,
 }
@@ -37,6 +41,8 @@ pub struct Record {
     pub body_size: u64,
     /// The body, if it is kept and at hand.
     pub body: Option<Bytes>,
+    /// Where the body is, if it is in Blob storage.
+    pub blob: Option<BlobRange>,
 }
 
 impl Record {
@@ -44,13 +50,15 @@ impl Record {
     pub fn new(message: QueueMessage, keeping: &Keeping, now: Ticks) -> Self {
         let key = StorageKey::of(&message);
         let QueueMessage { native_id, headers, body } = message;
+        let is_kept = keeping.bodies != BodyStorageType::None && (1..=keeping.max_body_size).contains(&body.len());
         Self {
             key,
             native_id: (!headers.contains(name::MESSAGE_ID)).then_some(native_id),
             ingested_at: headers.get(name::PROCESSING_ENDED).and_then(Ticks::parse).is_none().then_some(now),
             expires_at: Ticks::from_unix_millis(now.after(keeping.retention).unix_millis()),
             body_size: body.len() as u64,
-            body: (1..=keeping.max_body_size).contains(&body.len()).then_some(body),
+            body: is_kept.then_some(body),
+            blob: None,
             headers,
         }
     }
@@ -65,7 +73,8 @@ impl Record {
 pub(crate) mod tests {
     use super::*;
 
-    const KEEPING: Keeping = Keeping { retention: Duration::from_hours(1), max_body_size: 4 };
+    const KEEPING: Keeping =
+        Keeping { retention: Duration::from_hours(1), bodies: BodyStorageType::Database, max_body_size: 4 };
 
     pub(crate) fn record(headers: &[(&str, &str)]) -> Record {
         let message =

@@ -46,6 +46,11 @@ impl Ticks {
         Self::new(self.0.saturating_add(TimeSpan::from(duration).0))
     }
 
+    /// The instant `duration` earlier.
+    pub fn before(self, duration: Duration) -> Self {
+        Self::new(self.0.saturating_sub(TimeSpan::from(duration).0))
+    }
+
     /// From milliseconds since 1970, which is how BSON holds a date.
     pub fn from_unix_millis(millis: i64) -> Self {
         Self::new(millis.saturating_mul(PER_MILLISECOND).saturating_add(UNIX_EPOCH))

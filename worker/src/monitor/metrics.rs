@@ -2,8 +2,8 @@
 
 use auditorium_contract::metric::{self, Metric};
 use prometheus::{
-    Counter, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
-    Result, TextEncoder, core::Collector,
+    Counter, CounterVec, Gauge, GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge,
+    IntGaugeVec, Opts, Registry, Result, TextEncoder, core::Collector,
 };
 
 const SECONDS: &[f64] = &[0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0];
@@ -39,6 +39,16 @@ metrics! {
     window_full_seconds: Counter = WINDOW_FULL_SECONDS,
     batches: IntCounterVec = BATCHES,
     write_duration: Histogram = WRITE_DURATION,
+    oldest_write_age: Gauge = OLDEST_WRITE_AGE,
+    backpressure: IntGaugeVec = BACKPRESSURE,
+    backpressure_seconds: CounterVec = BACKPRESSURE_SECONDS,
+    allowed_writers: IntGauge = ALLOWED_WRITERS,
+    database_cache: GaugeVec = DATABASE_CACHE,
+    database_info: IntGaugeVec = DATABASE_INFO,
+    database_capability: IntGaugeVec = DATABASE_CAPABILITY,
+    worker_info: IntGaugeVec = WORKER_INFO,
+    blob_request_duration: HistogramVec = BLOB_REQUEST_DURATION,
+    searches: IntCounterVec = SEARCHES,
     retries: IntCounterVec = RETRIES,
     trouble: IntGaugeVec = TROUBLE,
     http_request_duration: HistogramVec = HTTP_REQUEST_DURATION,
@@ -73,8 +83,8 @@ macro_rules! kinds {
 }
 
 kinds! {
-    Counter, IntCounter, IntGauge => |opts, _| Self::with_opts(opts);
-    IntCounterVec, IntGaugeVec => Self::new;
+    Counter, Gauge, IntCounter, IntGauge => |opts, _| Self::with_opts(opts);
+    CounterVec, GaugeVec, IntCounterVec, IntGaugeVec => Self::new;
     Histogram => |opts, _| Self::with_opts(HistogramOpts::from(opts).buckets(SECONDS.into()));
     HistogramVec => |opts, labels| Self::new(HistogramOpts::from(opts).buckets(SECONDS.into()), labels);
 }

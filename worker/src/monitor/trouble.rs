@@ -18,6 +18,12 @@ choice! {
         DeliveryLimit,
         /// MongoDB.
         Database,
+        /// Uploading to Blob storage.
+        Bodies,
+        /// Deleting expired blobs.
+        BodyExpiry,
+        /// The completeness of searches.
+        Search,
     }
 }
 
@@ -32,6 +38,16 @@ pub struct Fault {
 }
 
 impl Fault {
+    /// The reason when the database is a product that cannot be used.
+    pub const UNUSABLE_PRODUCT: &str = "UnusableProduct";
+    /// The reason when a later release has changed the stored format.
+    pub const NEWER_FORMAT: &str = "NewerFormat";
+
+    /// Whether no amount of waiting can help.
+    pub fn is_final(&self) -> bool {
+        [Self::UNUSABLE_PRODUCT, Self::NEWER_FORMAT].contains(&self.reason)
+    }
+
     /// A fault with that reason and message.
     pub fn new(reason: &'static str, message: impl fmt::Display) -> Self {
         Self { reason, message: message.to_string() }
@@ -67,6 +83,11 @@ impl Monitor {
             tracing::info!(%component, reason = fault.reason, "recovered");
             self.show(component, &fault, 0);
         }
+    }
+
+    /// What is wrong with `component` now.
+    pub fn trouble(&self, component: Component) -> Option<Fault> {
+        lock(&self.troubles).get(&component).cloned()
     }
 
     /// What is wrong now.

@@ -9,6 +9,8 @@ pub struct Limits {
     pub count: usize,
     pub bytes: usize,
     pub age: Duration,
+    /// A full window sends a batch off only once this share of it waits here. The rest is further on, and comes back.
+    pub window_share: f32,
 }
 
 /// One item entering a stage.
@@ -16,8 +18,8 @@ pub struct Limits {
 pub struct Arrival<T> {
     pub item: T,
     pub bytes: usize,
-    /// Nothing will follow until something is acknowledged, so waiting for more would only cap the rate.
-    pub is_last: bool,
+    /// The size of the window, if this item fills it. Nothing follows then, so waiting would only cap the rate.
+    pub fills_window: Option<usize>,
 }
 
 /// What made a batch leave.
@@ -67,10 +69,11 @@ impl<T> Batcher<T> {
     /// Why a batch should leave now, if one should.
     pub fn due(&self, now: Instant) -> Option<Trigger> {
         let (_, newest) = self.waiting.back()?;
+        let has_its_share = |window| self.waiting.len() as f32 >= window as f32 * self.limits.window_share;
         let reasons = [
             (self.waiting.len() >= self.limits.count, Trigger::Size),
             (self.bytes >= self.limits.bytes, Trigger::Bytes),
-            (newest.is_last, Trigger::Window),
+            (newest.fills_window.is_some_and(has_its_share), Trigger::Window),
             (self.deadline().is_some_and(|deadline| deadline <= now), Trigger::Age),
         ];
         reasons.into_iter().find_map(|(holds, trigger)| holds.then_some(trigger))
@@ -96,11 +99,13 @@ mod tests {
 
     use super::*;
 
-    const LIMITS: Limits = Limits { count: 4, bytes: 100, age: Duration::from_millis(100) };
+    const LIMITS: Limits = Limits { count: 4, bytes: 100, age: Duration::from_millis(100), window_share: 0.0 };
 
     fn due_after(sizes: &[usize], is_last: bool, millis: u64) -> Option<Trigger> {
         let (mut batcher, start) = (Batcher::new(LIMITS), Instant::now());
-        sizes.iter().for_each(|&bytes| batcher.push(Arrival { item: (), bytes, is_last }, start));
+        sizes
+            .iter()
+            .for_each(|&bytes| batcher.push(Arrival { item: (), bytes, fills_window: is_last.then_some(9) }, start));
         batcher.due(start + Duration::from_millis(millis))
     }
 
@@ -114,6 +119,16 @@ mod tests {
         assert_eq!(due_after(&[1], false, 100), Some(Trigger::Age));
     }
 
+    #[test]
+    fn a_sliver_of_a_full_window_can_be_made_to_wait() {
+        let (mut batcher, now) = (Batcher::new(Limits { window_share: 0.25, ..LIMITS }), Instant::now());
+        let due = [(); 2].map(|item| {
+            batcher.push(Arrival { item, bytes: 1, fills_window: Some(8) }, now);
+            batcher.due(now)
+        });
+        assert_eq!(due, [None, Some(Trigger::Window)]);
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
 
@@ -123,7 +138,7 @@ mod tests {
         ) {
             let (mut batcher, mut now, mut left) = (Batcher::new(LIMITS), Instant::now(), Vec::new());
             for (index, &(bytes, is_last, gap)) in arrivals.iter().enumerate() {
-                batcher.push(Arrival { item: index, bytes, is_last }, now);
+                batcher.push(Arrival { item: index, bytes, fills_window: is_last.then_some(9) }, now);
                 now += if index + 1 == arrivals.len() { LIMITS.age } else { Duration::from_millis(gap) };
                 while batcher.due(now).is_some() {
                     let batch = batcher.take();

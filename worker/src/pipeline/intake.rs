@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Item, Ticket, batcher::Arrival, window::Window};
 use crate::{
+    bodies::Blobs,
     message::{
         Entry,
         failed_import::{FailedImport, Unusable},
@@ -28,6 +29,8 @@ pub struct Intake {
     pub transport: Arc<dyn Transport>,
     pub queue: String,
     pub store: Store,
+    /// Present if bodies go there.
+    pub blobs: Option<Arc<Blobs>>,
     pub keeping: Keeping,
     pub window: Window,
     pub arrivals: mpsc::Sender<Arrival<Item>>,
@@ -61,6 +64,9 @@ impl Intake {
             && let Some(tickets) = self.tickets.recv().await
         {
             self.release(tickets);
+        }
+        if let Some(blobs) = &self.blobs {
+            self.monitor.insist(Component::Bodies, || blobs.probe()).await;
         }
         self.store.probe().await;
         let receiver = self.transport.receive(&self.queue, self.window.count_limit()).await?;
@@ -106,8 +112,9 @@ impl Intake {
         self.monitor.metrics.messages_received.inc();
         self.show_window();
         let item = Item { entry, ticket: Ticket { receipt, bytes } };
+        let fills_window = self.window.is_full().then_some(self.window.held().count);
         // The channel is as large as the window, and its reader outlives this task.
-        let _ = self.arrivals.send(Arrival { item, bytes, is_last: self.window.is_full() }).await;
+        let _ = self.arrivals.send(Arrival { item, bytes, fills_window }).await;
     }
 
     fn release(&mut self, mut tickets: Vec<Ticket>) -> Vec<Receipt> {

@@ -1,15 +1,19 @@
 //! The write path.
 //!
 //! ```text
-//! queue ─► intake ─► channel ─► batch assembler ─► writer pool ─► MongoDB
-//!             ▲                                         │
-//!             └──────────── durable: acknowledge ───────┘
+//! queue ─► intake ─► [channel ─► batch assembler ─► body writers] ─► channel ─► batch assembler ─► writer pool
+//!             ▲       only with Blob bodies            │ Azure                        governor ─► │ MongoDB
+//!             └──────────────────────────────── durable: acknowledge ─────────────────────────────┘
 //! ```
 //!
 //! The intake's window bounds all that is in flight, in count and in bytes. A writer returns only once its batch is
-//! durable, so during an outage the window fills and nothing more is taken.
+//! durable, so during an outage the window fills and nothing more is taken. A body is uploaded before its record is
+//! written, so no record points at nothing.
 
+pub mod backpressure;
 mod batcher;
+mod body_writer;
+mod governor;
 mod intake;
 mod stage;
 mod window;
@@ -18,15 +22,17 @@ mod writer;
 use std::sync::Arc;
 
 use auditorium_contract::tuning::Tuning;
-use tokio::sync::{Semaphore, mpsc};
+use futures::future::OptionFuture;
+use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 pub use self::writer::Writer;
-use self::{batcher::Limits, intake::Intake, window::Window};
+use self::{batcher::Limits, governor::Governor, intake::Intake, stage::Stage, window::Window};
 use crate::{
-    message::{Entry, record::Keeping},
+    message::Entry,
     monitor::Monitor,
-    store::Store,
+    settings::Settings,
+    storage::Storage,
     transport::{Receipt, Transport},
 };
 
@@ -37,16 +43,10 @@ const BATCH_BYTES: usize = 2 << 20;
 pub struct Pipeline {
     /// Where messages come from.
     pub transport: Arc<dyn Transport>,
-    /// The audit queue.
-    pub queue: String,
-    /// Where messages go.
-    pub store: Store,
-    /// Makes a batch durable.
-    pub writer: Writer,
-    /// The sizes of the stages.
-    pub tuning: Tuning,
-    /// What is kept of a message.
-    pub keeping: Keeping,
+    /// Where they go.
+    pub storage: Storage,
+    /// The worker's settings.
+    pub settings: Arc<Settings>,
     /// Where to report.
     pub monitor: Arc<Monitor>,
 }
@@ -67,14 +67,24 @@ struct Ticket {
 impl Pipeline {
     /// Ingests until `stop`, then stores and acknowledges what it holds.
     pub async fn run(self, stop: CancellationToken) {
-        let Tuning { batch_size, writers, batch_timeout, concurrency } = self.tuning;
-        let (arrivals, channel) = mpsc::channel(concurrency.value as usize);
+        let Self { transport, storage, settings, monitor } = self;
+        let Tuning { batch_size, writers, batch_timeout, concurrency, body_writer } = settings.tuning;
+        let window = concurrency.value as usize;
+        let (mut arrivals, channel) = mpsc::channel(window);
         let (durable, tickets) = mpsc::unbounded_channel();
 
-        let limits = Limits { count: batch_size.value as usize, bytes: BATCH_BYTES, age: batch_timeout.value };
-        let slots = Arc::new(Semaphore::new(writers.value as usize));
-        let writer = Arc::new(self.writer);
-        let writing = stage::run(channel, limits, slots, self.monitor.clone(), move |batch: Vec<Item>| {
+        let (allow, allowed) = watch::channel(writers.value as usize);
+        let store = storage.store.clone();
+        let governor = Governor { thresholds: settings.backpressure, allowed: allow, store, monitor: monitor.clone() };
+        let limits = Limits {
+            count: batch_size.value as usize,
+            bytes: BATCH_BYTES,
+            age: batch_timeout.value,
+            window_share: 0.0,
+        };
+        let writer = Arc::new(Writer { storage: storage.clone(), monitor: monitor.clone() });
+        let records = Stage { name: "records", channel, limits, allowed, monitor: monitor.clone() };
+        let writing = stage::run(records, move |batch: Vec<Item>| {
             let (writer, durable) = (writer.clone(), durable.clone());
             async move {
                 let (entries, tickets) = batch.into_iter().map(|item| (item.entry, item.ticket)).unzip();
@@ -84,16 +94,23 @@ impl Pipeline {
             }
         });
 
+        let blobs = storage.blobs.filter(|_| body_writer.is_some());
+        let uploading = blobs.clone().zip(body_writer).map(|(blobs, tuning)| {
+            let (bodies, channel) = mpsc::channel(window);
+            body_writer::run(channel, tuning, blobs, std::mem::replace(&mut arrivals, bodies), monitor.clone())
+        });
+
         let intake = Intake {
-            transport: self.transport,
-            queue: self.queue,
-            store: self.store,
-            keeping: self.keeping,
-            window: Window::new(concurrency.value as usize),
+            transport,
+            queue: settings.queues.audit.clone(),
+            store: storage.store,
+            blobs,
+            keeping: settings.keeping,
+            window: Window::new(window),
             arrivals,
             tickets,
-            monitor: self.monitor,
+            monitor,
         };
-        tokio::join!(intake.run(stop), writing);
+        tokio::join!(intake.run(stop.clone()), OptionFuture::from(uploading), writing, governor.run(stop));
     }
 }

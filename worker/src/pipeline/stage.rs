@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tokio::{
-    sync::{Semaphore, mpsc},
+    sync::{mpsc, watch},
     task::{JoinError, JoinSet},
     time::{Instant, sleep_until},
 };
@@ -11,16 +11,21 @@ use tokio::{
 use super::batcher::{Arrival, Batcher, Limits, Trigger};
 use crate::monitor::Monitor;
 
-/// Batches what arrives and hands each batch to `write`, one per slot. Ends when the channel closes and all is written.
+pub struct Stage<T> {
+    /// Its label in metrics.
+    pub name: &'static str,
+    pub channel: mpsc::Receiver<Arrival<T>>,
+    pub limits: Limits,
+    /// How many batches may be written at once.
+    pub allowed: watch::Receiver<usize>,
+    pub monitor: Arc<Monitor>,
+}
+
+/// Batches what arrives and hands each batch to `write`. Ends when the channel closes and all is written.
 ///
-/// A batch is cut only when a slot is free, so batches grow by themselves while the writers are busy.
-pub async fn run<T, F>(
-    mut channel: mpsc::Receiver<Arrival<T>>,
-    limits: Limits,
-    slots: Arc<Semaphore>,
-    monitor: Arc<Monitor>,
-    write: impl Fn(Vec<T>) -> F,
-) where
+/// A batch is cut only when a writer is free, so batches grow by themselves while the writers are busy.
+pub async fn run<T, F>(Stage { name, mut channel, limits, mut allowed, monitor }: Stage<T>, write: impl Fn(Vec<T>) -> F)
+where
     F: Future<Output = ()> + Send + 'static,
 {
     let mut batcher = Batcher::new(limits);
@@ -31,6 +36,7 @@ pub async fn run<T, F>(
         let now = Instant::now();
         let due = batcher.due(now).or((!is_open).then_some(Trigger::Shutdown));
         let deadline = batcher.deadline().filter(|_| due.is_none());
+        let leaving = due.filter(|_| writers.len() < *allowed.borrow_and_update());
         tokio::select! {
             biased;
             Some(outcome) = writers.join_next() => propagate_panic(outcome),
@@ -39,14 +45,11 @@ pub async fn run<T, F>(
                 let now = Instant::now();
                 arrived.drain(..).for_each(|arrival| batcher.push(arrival, now));
             }
-            Ok(slot) = slots.clone().acquire_owned(), if due.is_some() => {
-                due.inspect(|trigger| monitor.metrics.batches.with_label_values(&[trigger.label()]).inc());
-                let writing = write(batcher.take());
-                writers.spawn(async move {
-                    writing.await;
-                    drop(slot);
-                });
+            Some(trigger) = std::future::ready(leaving) => {
+                monitor.metrics.batches.with_label_values(&[name, trigger.label()]).inc();
+                writers.spawn(write(batcher.take()));
             }
+            Ok(()) = allowed.changed() => {}
             () = sleep_until(deadline.unwrap_or(now)), if deadline.is_some() => {}
         }
     }
@@ -72,17 +75,21 @@ mod tests {
 
     /// Sends bursts of `(pause before, count, ends the window)`; returns each batch's start and size.
     async fn batches(bursts: &[(u64, usize, bool)], write_millis: u64) -> Vec<(u128, usize)> {
-        let limits = Limits { count: 10, bytes: 1000, age: Duration::from_millis(100) };
+        let limits = Limits { count: 10, bytes: 1000, age: Duration::from_millis(100), window_share: 0.0 };
         let ((arrivals, channel), (written, mut log)) = (mpsc::channel(100), mpsc::unbounded_channel());
         let start = Instant::now();
-        let stage = run(channel, limits, Arc::new(Semaphore::new(1)), Monitor::new().unwrap(), move |batch: Vec<()>| {
+        let stage =
+            Stage { name: "test", channel, limits, allowed: watch::channel(1).1, monitor: Monitor::new().unwrap() };
+        let stage = run(stage, move |batch: Vec<()>| {
             written.send((start.elapsed().as_millis(), batch.len())).unwrap();
             sleep(Duration::from_millis(write_millis))
         });
         let feed = async move {
             for &(pause, count, is_last) in bursts {
                 sleep(Duration::from_millis(pause)).await;
-                (0..count).for_each(|_| arrivals.try_send(Arrival { item: (), bytes: 1, is_last }).unwrap());
+                (0..count).for_each(|_| {
+                    arrivals.try_send(Arrival { item: (), bytes: 1, fills_window: is_last.then_some(9) }).unwrap()
+                });
             }
         };
         tokio::join!(stage, feed);

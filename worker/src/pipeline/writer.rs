@@ -11,16 +11,14 @@ use crate::{
         time::Ticks,
     },
     monitor::Monitor,
-    search::Engine,
-    store::{Outcome, Store},
+    storage::Storage,
+    store::Outcome,
 };
 
 /// Stores entries, each in the place for its kind.
 pub struct Writer {
-    /// The database.
-    pub store: Store,
-    /// Stores records so that they can be found.
-    pub engine: Arc<dyn Engine>,
+    /// Where they go.
+    pub storage: Storage,
     /// Where to report.
     pub monitor: Arc<Monitor>,
 }
@@ -36,7 +34,7 @@ impl Writer {
             }
         }
         failures.extend(self.write_records(&records).await);
-        self.store.set_aside(&failures).await;
+        self.storage.store.set_aside(&failures).await;
         for FailedImport { id, unusable, .. } in &failures {
             self.monitor.metrics.failed_imports.with_label_values(&[unusable.reason()]).inc();
             tracing::warn!(%id, reason = unusable.reason(), "set a message aside as a failed import: {unusable}");
@@ -47,7 +45,9 @@ impl Writer {
     async fn write_records(&self, records: &[Record]) -> Vec<FailedImport> {
         let metrics = &self.monitor.metrics;
         let derived: Vec<_> = records.iter().map(|record| (record, Fields::of(record))).collect();
-        let outcomes = self.engine.write(&derived).await;
+        let Some(last_expiry) = records.iter().map(|record| record.expires_at).max() else { return Vec::new() };
+        self.storage.coverage.note(last_expiry).await;
+        let outcomes = self.storage.engine.write(&derived).await;
         let mut refused = Vec::new();
         for ((record, fields), outcome) in derived.iter().zip(outcomes) {
             match outcome {

@@ -1,33 +1,68 @@
 //! Finding records: filter, sort and page in; keys and total out.
 
+pub mod coverage;
 pub mod database;
+pub mod terms;
+mod text;
+mod tokens;
 
-use std::time::Duration;
+use std::{ops::RangeInclusive, time::Duration};
 
 use async_trait::async_trait;
+use auditorium_contract::choice::SearchEngine;
+use twox_hash::XxHash3_64;
 
+use self::terms::Search;
 use crate::{
-    message::{fields::Fields, ids::StorageKey, record::Record},
+    message::{fields::Fields, ids::StorageKey, record::Record, time::Ticks},
     monitor::Fault,
     store::Outcome,
 };
 
+/// How records are made findable.
+#[derive(Debug, Clone, Copy)]
+pub struct SearchSettings {
+    /// Which engine.
+    pub engine: SearchEngine,
+    /// Whether bodies are indexed.
+    pub bodies: bool,
+}
+
+/// Why a query has no answer.
+#[derive(Debug, thiserror::Error)]
+pub enum Unanswerable {
+    /// The engine cannot do this, for the reason given.
+    #[error("{0}")]
+    Unsupported(String),
+    /// Storage failed.
+    #[error(transparent)]
+    Failed(#[from] Fault),
+}
+
 /// A way to store records so that they can be found.
 #[async_trait]
 pub trait Engine: Send + Sync {
-    /// Creates what the engine needs in the database.
-    async fn set_up(&self) -> Result<(), Fault>;
+    /// The engine whose records it writes, which is less than was asked for where the database lacks something.
+    fn writes_as(&self) -> SearchEngine;
 
     /// Returns when the records, and the means to find them, are durable.
     async fn write(&self, records: &[(&Record, Fields<'_>)]) -> Vec<Outcome>;
 
     /// One page of the unexpired records that match.
-    async fn find(&self, query: &Query) -> Result<Page, Fault>;
+    async fn find(&self, query: &Query) -> Result<Page, Unanswerable>;
 }
 
 /// What is asked for. Filters combine with AND.
 #[derive(Debug, Clone, Default)]
 pub struct Query {
+    /// Only those with one of these terms.
+    pub search: Option<Search>,
+    /// Only those that this endpoint received, in any case.
+    pub endpoint: Option<String>,
+    /// Only those of this conversation, in any case.
+    pub conversation: Option<String>,
+    /// Only those known to have been sent in this range.
+    pub sent: Option<RangeInclusive<Ticks>>,
     /// Leave out NServiceBus's own messages.
     pub without_system_messages: bool,
     /// What orders the matches. Missing values are lowest, and the storage key breaks ties.
@@ -72,4 +107,9 @@ const NO_TIME: i64 = -1;
 /// The form in which a text sorts: ignoring case, and short enough for any product's index.
 fn sortable(text: &str) -> String {
     text[..text.floor_char_boundary(256)].to_lowercase()
+}
+
+/// Stands for a name of any length, ignoring case.
+fn name_hash(name: &str) -> i64 {
+    XxHash3_64::oneshot(name.to_lowercase().as_bytes()).cast_signed()
 }

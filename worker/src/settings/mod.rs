@@ -1,22 +1,26 @@
 //! The worker's settings, read once and checked before anything starts.
 
 mod environment;
+mod storage;
 
 use std::time::Duration;
 
 use auditorium_contract::{
-    choice::LogLevel,
-    setting::{self, *},
+    choice::{BodyStorageType, LogLevel},
+    setting::*,
     transport::TransportType,
-    tuning::{self, Requested, Tuning},
-    value::{self, InvalidValue},
+    tuning::{self, Requested, RequestedBodyWriter, Tuning},
+    value,
 };
 
 use self::environment::Result;
 pub use self::environment::{Environment, SettingError};
 use crate::{
+    bodies::BlobSettings,
     message::record::Keeping,
     monitor::logging::LogFormat,
+    pipeline::backpressure::Thresholds,
+    search::SearchSettings,
     store::DatabaseSettings,
     transport::{TransportSettings, tls::TlsFiles},
 };
@@ -56,6 +60,12 @@ pub struct Settings {
     pub queues: QueueSettings,
     /// The database.
     pub database: DatabaseSettings,
+    /// Blob storage, if a connection string is set.
+    pub blobs: Option<BlobSettings>,
+    /// How records are made findable.
+    pub search: SearchSettings,
+    /// What counts as pressure, unless backpressure is off.
+    pub backpressure: Option<Thresholds>,
     /// What is kept of a message.
     pub keeping: Keeping,
     /// The sizes of the pipeline.
@@ -104,12 +114,16 @@ impl Settings {
     /// Reads and checks every setting.
     pub fn read(environment: &Environment) -> Result<Self> {
         let instance_name = environment.text(INSTANCE_NAME).or_else(|| Some(environment.find("InternalQueueName")?.1));
+        let keeping = storage::keeping(environment)?;
         Ok(Self {
             instance_name: instance_name.unwrap_or("Particular.ServiceControl.Audit".into()),
             queues: queues(environment)?,
-            database: database(environment)?,
-            keeping: keeping(environment)?,
-            tuning: tuning(environment)?,
+            database: storage::database(environment)?,
+            blobs: storage::blobs(environment, keeping.bodies)?,
+            search: storage::search(environment)?,
+            backpressure: storage::backpressure(environment)?,
+            keeping,
+            tuning: tuning(environment, keeping.bodies)?,
             api: api(environment)?,
             log_level: environment.read(LOG_LEVEL, str::parse)?.unwrap_or(LogLevel::Information),
             log_format: environment.read(LOG_FORMAT, str::parse)?,
@@ -143,42 +157,19 @@ fn queues(environment: &Environment) -> Result<QueueSettings> {
     })
 }
 
-fn database(environment: &Environment) -> Result<DatabaseSettings> {
-    let name = |text: &str| match text.len() < 64 && !text.contains(['/', '\\', '.', ' ', '"', '$']) {
-        true => Ok(text.to_owned()),
-        false => Err(InvalidValue::from("use up to 63 characters, and none of / \\ . \" $ or space")),
+fn tuning(environment: &Environment, bodies: BodyStorageType) -> Result<Tuning> {
+    let body_writer = RequestedBodyWriter {
+        batch_size: environment.count(BODY_WRITER_BATCH_SIZE, 1..=u32::MAX)?,
+        writers: environment.count(BODY_WRITER_PARALLEL_WRITERS, 1..=u32::MAX)?,
+        batch_timeout: environment.duration(BODY_WRITER_BATCH_TIMEOUT, tuning::BODY_BATCH_TIMEOUT_RANGE)?,
     };
-    Ok(DatabaseSettings {
-        url: required(DATABASE_CONNECTION_STRING, |setting| environment.secret(setting, DatabaseSettings::parse_url))?,
-        name: environment.read(DATABASE_NAME, name)?,
-        ca_file: environment.file(DATABASE_CA_FILE)?,
-        write_timeout: SECOND
-            * environment.count(WRITE_TIMEOUT, 0..=3600)?.filter(|&seconds| seconds > 0).unwrap_or(60),
-    })
-}
-
-fn keeping(environment: &Environment) -> Result<Keeping> {
-    let retention_range = match environment.flag(VALIDATE_CONFIG, true)? {
-        true => setting::RETENTION_RANGE,
-        false => SECOND..=HOUR * 24 * 36_500,
-    };
-    let body_size = |text: &str| {
-        let size = usize::try_from(value::size(text)?).ok().filter(|&size| size > 0);
-        size.ok_or("use 1 byte or more".into())
-    };
-    Ok(Keeping {
-        retention: environment.duration(AUDIT_RETENTION_PERIOD, retention_range)?.unwrap_or(HOUR * 24 * 7),
-        max_body_size: environment.read(MAX_BODY_SIZE_TO_STORE, body_size)?.unwrap_or(100 << 10),
-    })
-}
-
-fn tuning(environment: &Environment) -> Result<Tuning> {
     Ok(tuning::tune(&Requested {
         target_rate: environment.count(TARGET_MESSAGE_INGESTION_RATE, 1..=u32::MAX)?,
         batch_size: environment.count(BATCH_SIZE, tuning::BATCH_SIZE_RANGE)?,
         writers: environment.count(MAX_PARALLEL_WRITERS, tuning::WRITERS_RANGE)?,
         batch_timeout: environment.duration(BATCH_TIMEOUT, tuning::BATCH_TIMEOUT_RANGE)?,
         concurrency: environment.count(MAXIMUM_CONCURRENCY_LEVEL, 1..=u32::MAX)?,
+        body_writer: (bodies == BodyStorageType::Blob).then_some(body_writer),
     }))
 }
 

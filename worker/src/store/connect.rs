@@ -2,13 +2,19 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use auditorium_contract::value::InvalidValue;
+use auditorium_contract::{choice::Product, value::InvalidValue};
 use mongodb::{
     Client,
+    bson::{Document, doc},
     options::{Acknowledgment, ClientOptions, ConnectionString, ReadPreference, Tls, TlsOptions, WriteConcern},
 };
 
-use super::Store;
+use super::{
+    Server, Store,
+    error::{is_refusal, timed_out},
+    load,
+    product::Replies,
+};
 use crate::monitor::{Fault, Monitor};
 
 /// How to reach the database.
@@ -20,6 +26,8 @@ pub struct DatabaseSettings {
     pub name: Option<String>,
     /// Overrides the URL's certificate authorities.
     pub ca_file: Option<PathBuf>,
+    /// Overrides detection.
+    pub product: Product,
     /// The deadline of each write.
     pub write_timeout: Duration,
 }
@@ -36,13 +44,20 @@ impl DatabaseSettings {
             let name = option.split('=').next().unwrap_or(option);
             return Err(InvalidValue(format!("its option {name} is not known; remove or correct it")));
         }
-        parse(rest).map_err(|error| {
+        let url = parse(rest).map_err(|error| {
             match rest.rsplit_once('@').map(|(_, after)| parse(&format!("user:password@{after}"))) {
                 Some(Ok(_)) => "percent-encode each of : / ? # [ ] @ % in the user name and password".into(),
                 Some(Err(public)) => InvalidValue(public.kind.to_string()),
                 None => InvalidValue(error.kind.to_string()),
             }
-        })
+        })?;
+        let skips_checks = matches!(&url.tls, Some(Tls::Enabled(tls)) if tls.allow_invalid_certificates == Some(true));
+        if skips_checks {
+            return Err("certificates are always checked; remove tlsInsecure and tlsAllowInvalidCertificates, and \
+                        give the authority in Database/CaFile"
+                .into());
+        }
+        Ok(url)
     }
 }
 
@@ -51,26 +66,70 @@ fn is_unknown_option(error: mongodb::error::Error) -> bool {
 }
 
 impl Store {
-    /// Makes the client. A `mongodb+srv` URL is looked up here, so this can fail for a while.
+    /// Connects, and finds out what the database can do.
     pub async fn connect(settings: &DatabaseSettings, monitor: Arc<Monitor>) -> Result<Self, Fault> {
-        let mut options = ClientOptions::parse(settings.url.clone()).await?;
-        options.app_name.get_or_insert_with(|| "audit-worker".into());
-        options.server_selection_timeout.get_or_insert(Duration::from_secs(5));
-        // What is acknowledged must survive a crash or a failover, whatever the URL asks for.
-        options.write_concern = Some(WriteConcern::builder().w(Acknowledgment::Majority).journal(true).build());
-        options.selection_criteria = Some(ReadPreference::Primary.into());
-        if let Some(path) = &settings.ca_file {
-            let mut tls = match options.tls.take() {
-                Some(Tls::Enabled(tls)) => tls,
-                _ => TlsOptions::default(),
-            };
-            tls.ca_file_path = Some(path.clone());
-            options.tls = Some(tls.into());
-        }
+        let mut options = client_options(settings).await?;
         let name = settings.name.clone().or(options.default_database.clone()).unwrap_or("audit".into());
-        let database = Client::with_options(options)?.database(&name);
-        Ok(Self { database, write_timeout: settings.write_timeout, monitor })
+        // Off until the product is known, as some refuse every write that asks for it.
+        let retry_writes = options.retry_writes.replace(false);
+        let mut client = Client::with_options(options.clone())?;
+        let asking = tokio::time::timeout(settings.write_timeout, ask(&client, &name, &options));
+        let replies = asking.await.map_err(|_| timed_out(settings.write_timeout))??;
+        let server = replies.interpret(settings.product)?;
+        if server.capabilities.retryable_writes && retry_writes != Some(false) {
+            options.retry_writes = Some(true);
+            client = Client::with_options(options)?;
+        }
+        show(&server, &monitor);
+        let (database, write_timeout) = (client.database(&name), settings.write_timeout);
+        Ok(Self { server: server.into(), clock: Arc::default(), database, write_timeout, monitor })
     }
+}
+
+/// A `mongodb+srv` URL is looked up here, so this can fail for a while.
+async fn client_options(settings: &DatabaseSettings) -> Result<ClientOptions, Fault> {
+    let mut options = ClientOptions::parse(settings.url.clone()).await?;
+    options.app_name.get_or_insert_with(|| "audit-worker".into());
+    options.server_selection_timeout.get_or_insert(Duration::from_secs(5));
+    // What is acknowledged must survive a crash or a failover, whatever the URL asks for.
+    options.write_concern = Some(WriteConcern::builder().w(Acknowledgment::Majority).journal(true).build());
+    options.selection_criteria = Some(ReadPreference::Primary.into());
+    if let Some(path) = &settings.ca_file {
+        let mut tls = match options.tls.take() {
+            Some(Tls::Enabled(tls)) => tls,
+            _ => TlsOptions::default(),
+        };
+        tls.ca_file_path = Some(path.clone());
+        options.tls = Some(tls.into());
+    }
+    Ok(options)
+}
+
+async fn ask(client: &Client, name: &str, options: &ClientOptions) -> Result<Replies, Fault> {
+    let admin = client.database("admin");
+    // A refusal is an answer. An outage is not, or it would pass for a weak product.
+    let optional = async |command| match admin.run_command(command).await {
+        Err(error) if is_refusal(&error) => Ok(Document::new()),
+        reply => reply,
+    };
+    Ok(Replies {
+        hosts: options.hosts.iter().map(|host| host.to_string().split(':').take(1).collect()).collect(),
+        hello: admin.run_command(doc! {"isMaster": 1}).await?,
+        build_info: optional(doc! {"buildInfo": 1}).await?,
+        engine_version: optional(doc! {"getEngineVersion": 1}).await?,
+        has_cache_statistics: load::cache(&client.database(name)).await.is_some(),
+    })
+}
+
+fn show(Server { product, version, capabilities }: &Server, monitor: &Monitor) {
+    monitor.metrics.database_info.with_label_values(&[&product.to_string(), version]).set(1);
+    let switches = capabilities.switches();
+    for (name, is_on) in switches {
+        monitor.metrics.database_capability.with_label_values(&[name]).set(is_on.into());
+    }
+    let offered: Vec<_> = switches.iter().filter(|(_, is_on)| *is_on).map(|(name, _)| *name).collect();
+    let (capabilities, batch_limit) = (offered.join(" "), capabilities.batch_limit);
+    tracing::info!(%product, version, capabilities, batch_limit, "connected to the database");
 }
 
 #[cfg(test)]
@@ -84,6 +143,8 @@ mod tests {
             ("mongodb://ada:se@cret@db", "percent-encode"),
             ("mongodb://ada:secret@db/?colour=red", "colour"),
             ("ada:secret@db", "mongodb://"),
+            ("mongodb://ada:secret@db/?tlsInsecure=true", "always checked"),
+            ("mongodb://ada:secret@db/?tls=true&tlsAllowInvalidCertificates=true", "always checked"),
         ] {
             let message = DatabaseSettings::parse_url(url).unwrap_err().0;
             assert!(message.contains(expected) && !message.contains("cret"), "{url}: {message}");

@@ -9,7 +9,7 @@ use mongodb::bson::{
 
 use super::packing;
 use crate::{
-    message::{ids::StorageKey, record::Record, time::Ticks},
+    message::{blob::BlobRange, ids::StorageKey, record::Record, time::Ticks},
     monitor::Fault,
 };
 
@@ -22,6 +22,7 @@ pub(super) const NATIVE_ID: &CStr = cstr!("n");
 pub(super) const INGESTED_AT: &CStr = cstr!("i");
 pub(super) const BODY_SIZE: &CStr = cstr!("s");
 pub(super) const BODY: &CStr = cstr!("b");
+pub(super) const BLOB: &CStr = cstr!("r");
 
 /// Below MongoDB's 16 MiB by enough for the command around an update.
 const LARGEST_DOCUMENT: usize = (16 << 20) - (64 << 10);
@@ -40,7 +41,11 @@ pub fn encode(record: &Record, engine_field: &CStr, engine_value: RawBsonRef) ->
         document.append(INGESTED_AT, ingested_at.count());
     }
     document.append(BODY_SIZE, record.body_size as i64);
-    if let Some(body) = record.body.as_ref().filter(|body| document.as_bytes().len() + body.len() <= LARGEST_DOCUMENT) {
+    if let Some(range) = record.blob {
+        document.append(BLOB, raw_binary(&range.to_bytes()));
+    } else if let Some(body) =
+        record.body.as_ref().filter(|body| document.as_bytes().len() + body.len() <= LARGEST_DOCUMENT)
+    {
         document.append(BODY, raw_binary(body));
     }
     document
@@ -59,6 +64,7 @@ pub fn decode(document: &RawDocument) -> Result<Record, Fault> {
         expires_at: Ticks::from_unix_millis(document.get_datetime(EXPIRES_AT)?.timestamp_millis()),
         body_size: document.get_i64(BODY_SIZE)? as u64,
         body: document.get_binary(BODY).ok().map(|body| Bytes::copy_from_slice(body.bytes)),
+        blob: document.get_binary(BLOB).ok().and_then(|range| BlobRange::from_bytes(range.bytes)),
     })
 }
 

@@ -24,10 +24,21 @@ pub fn code_of(error: &Error) -> Option<i32> {
     }
 }
 
+/// Whether the server declined a command, as it would every time.
+pub fn is_refusal(error: &Error) -> bool {
+    code_of(error)
+        .is_some_and(|code| matches!(server_fault(code, "").reason, "Unsupported" | "AccessRefused" | "Error"))
+}
+
+pub fn timed_out(deadline: std::time::Duration) -> Fault {
+    Fault::new("Timeout", format_args!("the database did not answer within {deadline:?}"))
+}
+
 /// An error that the server gave, for a command or for one document.
 pub fn server_fault(code: i32, message: &str) -> Fault {
     let (reason, advice) = match code {
-        24 | 112 => ("WriteConflict", ""),
+        // Azure DocumentDB reports a deadlock as 112.
+        24 | 46 | 112 => ("WriteConflict", ""),
         50 | 64 | 89 | 262 => ("Timeout", ""),
         6 | 7 | 9001 => ("Unreachable", ""),
         20 | 91 | 134 | 189 | 10107 | 11600 | 11602 | 13435 | 13436 => ("Failover", ""),
@@ -56,6 +67,8 @@ impl From<Error> for Fault {
                     "the database refused the sign-in: {cause}; check Database/ConnectionString and its authSource"
                 ),
             ),
+            (_, ErrorKind::IncompatibleServer { .. }) => unusable(cause),
+            (_, ErrorKind::ServerSelection { message, .. }) if message.contains("wire version") => unusable(cause),
             (_, ErrorKind::Io(_) | ErrorKind::ConnectionPoolCleared { .. })
             | (_, ErrorKind::ServerSelection { .. } | ErrorKind::DnsResolve { .. }) => {
                 Self::new("Unreachable", format_args!("cannot reach the database: {cause}"))
@@ -63,6 +76,11 @@ impl From<Error> for Fault {
             _ => Self::new("Error", format_args!("a database operation failed: {cause}")),
         }
     }
+}
+
+fn unusable(cause: &ErrorKind) -> Fault {
+    let advice = "use MongoDB 4.4 or later, or Amazon DocumentDB 5.0 or later";
+    Fault::new(Fault::UNUSABLE_PRODUCT, format_args!("the database is too old ({cause}); {advice}"))
 }
 
 impl From<mongodb::bson::error::Error> for Fault {

@@ -4,7 +4,9 @@ mod connect;
 pub mod document;
 mod error;
 mod failed_imports;
+pub mod load;
 mod packing;
+mod product;
 mod records;
 mod schema;
 mod writes;
@@ -13,7 +15,13 @@ use std::{future::IntoFuture, sync::Arc, time::Duration};
 
 use mongodb::{Collection, Database, bson::RawDocumentBuf};
 
-pub use self::{connect::DatabaseSettings, schema::Index, writes::Outcome};
+use self::load::{Cache, WriteClock};
+pub use self::{
+    connect::DatabaseSettings,
+    product::{Capabilities, Server},
+    schema::Index,
+    writes::Outcome,
+};
 use crate::monitor::{Component, Fault, Monitor};
 
 /// The collections.
@@ -31,6 +39,10 @@ pub mod collection {
 /// The database. Cloning shares its connections.
 #[derive(Clone)]
 pub struct Store {
+    /// The product, and what it can do.
+    pub server: Arc<Server>,
+    /// Times the writes.
+    pub clock: Arc<WriteClock>,
     database: Database,
     write_timeout: Duration,
     monitor: Arc<Monitor>,
@@ -40,6 +52,16 @@ impl Store {
     /// A collection whose documents stay undecoded.
     pub fn raw(&self, name: &str) -> Collection<RawDocumentBuf> {
         self.database.collection(name)
+    }
+
+    /// What the database can do.
+    pub fn capabilities(&self) -> &Capabilities {
+        &self.server.capabilities
+    }
+
+    /// The state of the database's cache, if it shows it.
+    pub async fn cache(&self) -> Option<Cache> {
+        load::cache(&self.database).await
     }
 
     /// Runs one operation under the write deadline.
@@ -56,8 +78,6 @@ impl Store {
     }
 
     async fn within_deadline<T>(&self, operation: impl IntoFuture<Output = T>) -> Result<T, Fault> {
-        tokio::time::timeout(self.write_timeout, operation).await.map_err(|_| {
-            Fault::new("Timeout", format_args!("the database did not answer within {:?}", self.write_timeout))
-        })
+        tokio::time::timeout(self.write_timeout, operation).await.map_err(|_| error::timed_out(self.write_timeout))
     }
 }

@@ -8,7 +8,7 @@ use mongodb::bson::{Document, RawDocument, RawDocumentBuf, doc, raw::CStr, rawdo
 use super::{
     Outcome, Store,
     collection::MESSAGES,
-    document::{self, BODY, BODY_SIZE, EXPIRES_AT, HEADERS, ID, INGESTED_AT, NATIVE_ID, binary, date},
+    document::{self, BLOB, BODY, BODY_SIZE, EXPIRES_AT, HEADERS, ID, INGESTED_AT, NATIVE_ID, binary, date},
 };
 use crate::{
     message::{ids::StorageKey, record::Record, time::Ticks},
@@ -16,15 +16,18 @@ use crate::{
 };
 
 /// What a redelivery leaves as it was.
-const FIRST_COPY_STANDS: [&CStr; 3] = [ID, EXPIRES_AT, INGESTED_AT];
+const FIRST_COPY_STANDS: [&CStr; 3] = [ID, EXPIRES_AT, BLOB];
 
 impl Store {
-    /// Inserts encoded records, then updates those that were there already.
-    pub async fn put_records(&self, documents: &[RawDocumentBuf]) -> Vec<Outcome> {
-        let outcomes = self.insert_all(MESSAGES, documents).await;
-        let duplicates = documents.iter().zip(&outcomes).filter(|(_, outcome)| **outcome == Outcome::Duplicate);
-        let updates: Vec<_> = duplicates.map(|(document, _)| update_of(document)).collect();
-        self.update_all(MESSAGES, &updates).await;
+    /// Inserts the documents of each collection, then updates those that were there already. The outcomes are in order.
+    pub async fn put_all(&self, batches: &[(&str, &[RawDocumentBuf])]) -> Vec<Outcome> {
+        let outcomes = self.insert_across(batches).await;
+        let mut remaining = outcomes.iter();
+        for (collection, documents) in batches {
+            let duplicates =
+                documents.iter().zip(&mut remaining).filter(|(_, outcome)| **outcome == Outcome::Duplicate);
+            self.update_all(collection, &duplicates.map(|(document, _)| update_of(document)).collect::<Vec<_>>()).await;
+        }
         outcomes
     }
 
@@ -43,7 +46,8 @@ impl Store {
     /// One record with its body, unless it has expired.
     pub async fn record_with_body(&self, key: StorageKey, time_limit: Duration) -> Result<Option<Record>, Fault> {
         let filter = doc! {"_id": binary(key.0), EXPIRES_AT.as_str(): {"$gt": date(Ticks::now())}};
-        let found = self.raw(MESSAGES).find_one(filter).projection(projection(&[BODY])).max_time(time_limit).await?;
+        let found =
+            self.raw(MESSAGES).find_one(filter).projection(projection(&[BODY, BLOB])).max_time(time_limit).await?;
         found.as_deref().map(document::decode).transpose()
     }
 }

@@ -1,13 +1,16 @@
 //! Set-up. It can be repeated, and several workers can run it at once.
 
 use futures::TryStreamExt;
-use mongodb::bson::{Document, doc};
+use mongodb::{
+    bson::{Document, doc},
+    options::CreateCollectionOptions,
+};
 
 use super::{
     Store,
     collection::{FAILED_IMPORTS, MESSAGES, META},
     document::EXPIRES_AT,
-    error::{NAMESPACE_EXISTS, NAMESPACE_NOT_FOUND, code_of},
+    error::{NAMESPACE_EXISTS, NAMESPACE_NOT_FOUND, code_of, is_refusal},
 };
 use crate::monitor::Fault;
 
@@ -56,7 +59,7 @@ impl Store {
         match found.get_i32("version")? {
             FORMAT => Ok(()),
             version => Err(Fault::new(
-                "NewerFormat",
+                Fault::NEWER_FORMAT,
                 format_args!(
                     "the database is in format {version}, and this release knows only format {FORMAT}; run a newer one"
                 ),
@@ -68,11 +71,7 @@ impl Store {
     pub async fn ensure(&self, collection: &str, indexes: &[Index]) -> Result<(), Fault> {
         let existing = self.index_names(collection).await?;
         if existing.is_empty() {
-            let options = doc! {"wiredTiger": {"configString": "block_compressor=zstd"}};
-            match self.within_deadline(self.database.create_collection(collection).storage_engine(options)).await? {
-                Err(error) if code_of(&error) != Some(NAMESPACE_EXISTS) => return Err(error.into()),
-                _ => {}
-            }
+            self.create(collection).await?;
         }
         for Index(index) in indexes {
             if !existing.iter().any(|name| index.get_str("name").is_ok_and(|wanted| wanted == name)) {
@@ -81,6 +80,21 @@ impl Store {
             }
         }
         Ok(())
+    }
+
+    /// Compressed, unless this edition turns out to refuse storage options.
+    async fn create(&self, collection: &str) -> Result<(), Fault> {
+        let create = async |compression| {
+            let options = CreateCollectionOptions::builder().storage_engine(compression).build();
+            let created =
+                self.within_deadline(self.database.create_collection(collection).with_options(options)).await?;
+            Ok::<_, Fault>(created.err().filter(|error| code_of(error) != Some(NAMESPACE_EXISTS)))
+        };
+        let mut failure = create(self.capabilities().compression.clone()).await?;
+        if failure.as_ref().is_some_and(is_refusal) {
+            failure = create(None).await?;
+        }
+        failure.map_or(Ok(()), |error| Err(error.into()))
     }
 
     /// None if the collection does not exist. Products add fields to a listing, so only the names are compared.

@@ -1,10 +1,8 @@
 //! Writing many documents at once, and trying again only those that failed.
 
-use std::time::Instant;
-
 use mongodb::{
     bson::{Document, RawArrayBuf, RawDocumentBuf, doc, rawdoc},
-    error::{ErrorKind, IndexedWriteError, WriteConcernError},
+    error::{ErrorKind, InsertManyError, WriteConcernError},
 };
 use serde::Deserialize;
 
@@ -26,19 +24,52 @@ pub enum Outcome {
 }
 
 #[derive(Deserialize)]
+struct DocumentError {
+    #[serde(alias = "idx")]
+    index: usize,
+    code: i32,
+    #[serde(rename = "errmsg", default)]
+    message: String,
+}
+
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct WriteReply {
-    write_errors: Option<Vec<IndexedWriteError>>,
+    write_errors: Option<Vec<DocumentError>>,
     write_concern_error: Option<WriteConcernError>,
 }
 
 impl WriteReply {
     /// Without its write concern, nothing in a write can be counted on.
-    fn document_errors(self) -> Result<Vec<IndexedWriteError>, Fault> {
+    fn document_errors(self) -> Result<Vec<DocumentError>, Fault> {
         match self.write_concern_error {
             Some(error) => Err(server_fault(error.code, &error.message)),
             None => Ok(self.write_errors.unwrap_or_default()),
         }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct BulkWriteReply {
+    cursor: BulkWriteCursor,
+    n_errors: usize,
+    write_concern_error: Option<WriteConcernError>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct BulkWriteCursor {
+    first_batch: Vec<DocumentError>,
+}
+
+impl BulkWriteReply {
+    fn document_errors(self) -> Result<Vec<DocumentError>, Fault> {
+        if self.cursor.first_batch.len() != self.n_errors {
+            return Err(Fault::new("Error", "the database did not list every write that failed"));
+        }
+        WriteReply { write_errors: Some(self.cursor.first_batch), write_concern_error: self.write_concern_error }
+            .document_errors()
     }
 }
 
@@ -50,14 +81,42 @@ impl Store {
             match collection.insert_many(pending).ordered(false).await {
                 Ok(_) => Ok(Vec::new()),
                 Err(error) => match *error.kind {
-                    ErrorKind::InsertMany(failure) => WriteReply {
-                        write_errors: failure.write_errors,
-                        write_concern_error: failure.write_concern_error,
+                    ErrorKind::InsertMany(InsertManyError { write_errors, write_concern_error, .. }) => {
+                        let errors = write_errors.into_iter().flatten();
+                        let errors =
+                            errors.map(|it| DocumentError { index: it.index, code: it.code, message: it.message });
+                        WriteReply { write_errors: Some(errors.collect()), write_concern_error }.document_errors()
                     }
-                    .document_errors(),
                     _ => Err(error.into()),
                 },
             }
+        })
+        .await
+    }
+
+    /// Inserts into several collections: in one command where the database can, else side by side.
+    pub async fn insert_across(&self, batches: &[(&str, &[RawDocumentBuf])]) -> Vec<Outcome> {
+        let used = batches.iter().filter(|(_, documents)| !documents.is_empty()).count();
+        if used < 2 || !self.capabilities().bulk_write {
+            let inserts = batches.iter().map(|(collection, documents)| self.insert_all(collection, documents));
+            return futures::future::join_all(inserts).await.concat();
+        }
+        let insert = |index: i32, document: &RawDocumentBuf| rawdoc! {"insert": index, "document": document.clone()};
+        let numbered = (0..).zip(batches);
+        let operations: Vec<_> =
+            numbered.flat_map(|(index, (_, documents))| documents.iter().map(move |it| insert(index, it))).collect();
+        let namespace = |collection| rawdoc! {"ns": format!("{}.{collection}", self.database.name())};
+        self.settle(&operations, |pending| async move {
+            let command = rawdoc! {
+                "bulkWrite": 1,
+                "ops": pending.into_iter().collect::<RawArrayBuf>(),
+                "nsInfo": batches.iter().map(|(collection, _)| namespace(collection)).collect::<RawArrayBuf>(),
+                "ordered": false,
+                "errorsOnly": true,
+                "writeConcern": {"w": "majority", "j": true},
+            };
+            let reply = self.database.client().database("admin").run_raw_command(command).await?;
+            mongodb::bson::deserialize_from_document::<BulkWriteReply>(reply)?.document_errors()
         })
         .await
     }
@@ -90,24 +149,26 @@ impl Store {
         write: impl Fn(Vec<&'a RawDocumentBuf>) -> F,
     ) -> Vec<Outcome>
     where
-        F: Future<Output = Result<Vec<IndexedWriteError>, Fault>>,
+        F: Future<Output = Result<Vec<DocumentError>, Fault>>,
     {
         let mut outcomes = vec![Outcome::Inserted; documents.len()];
         let mut pending: Vec<usize> = (0..documents.len()).collect();
         let mut waits = backoff();
         while !pending.is_empty() {
-            let began = Instant::now();
-            let attempt = write(pending.iter().map(|&index| &documents[index]).collect());
-            let fault = match self.within_deadline(attempt).await.flatten() {
+            let waiting = pending.split_off(pending.len().min(self.capabilities().batch_limit));
+            let attempt = self.clock.begin();
+            let writing = write(pending.iter().map(|&index| &documents[index]).collect());
+            let fault = match self.within_deadline(writing).await.flatten() {
                 Ok(errors) => sort_out(errors, &mut pending, &mut outcomes),
                 Err(fault) => Some(fault),
             };
-            match fault {
-                Some(fault) => self.monitor.pause_after(Component::Database, &fault, &mut waits).await,
-                None => {
-                    self.monitor.metrics.write_duration.observe(began.elapsed().as_secs_f64());
-                    self.monitor.clear(Component::Database);
-                }
+            pending.extend(waiting);
+            if let Some(fault) = fault {
+                drop(attempt);
+                self.monitor.pause_after(Component::Database, &fault, &mut waits).await;
+            } else {
+                self.monitor.metrics.write_duration.observe(attempt.succeed().as_secs_f64());
+                self.monitor.clear(Component::Database);
             }
         }
         outcomes
@@ -115,10 +176,10 @@ impl Store {
 }
 
 /// Notes the final outcomes, and leaves in `pending` only what is worth another attempt. Returns the cause of that.
-fn sort_out(errors: Vec<IndexedWriteError>, pending: &mut Vec<usize>, outcomes: &mut [Outcome]) -> Option<Fault> {
+fn sort_out(errors: Vec<DocumentError>, pending: &mut Vec<usize>, outcomes: &mut [Outcome]) -> Option<Fault> {
     let attempted = std::mem::take(pending);
     let mut fault = None;
-    for IndexedWriteError { index, code, message, .. } in errors {
+    for DocumentError { index, code, message } in errors {
         let Some(&index) = attempted.get(index) else {
             *pending = attempted;
             return Some(server_fault(code, &message));

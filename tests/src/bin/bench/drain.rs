@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use auditorium_tests::{Mongo, Rabbit, Rig, Worker, servers::LOOPBACK, workload};
+use auditorium_tests::{Mongo, Rabbit, Rig, Worker, servers::LOOPBACK, worker::sum_of, workload};
 use mongodb::bson::doc;
 
 use crate::report::progress;
@@ -19,11 +19,18 @@ pub struct Drain {
     pub database_micros: f64,
     pub disk_bytes: f64,
     pub peak_mib: f64,
+    pub dirtiest: f64,
+    /// The worker, which is still running.
+    pub worker: Worker,
 }
 
 /// A database server as `baseline.py` starts it, and workers tuned for 20,000 a second.
 pub async fn rig(settings: &[(&str, &str)]) -> Rig {
-    let mongo = Mongo::start_with(LOOPBACK, Mongo::VERSION, &["--wiredTigerCacheSizeGB", "2"]).await;
+    rig_with_cache("2", settings).await
+}
+
+pub async fn rig_with_cache(gigabytes: &str, settings: &[(&str, &str)]) -> Rig {
+    let mongo = Mongo::start_with(LOOPBACK, Mongo::VERSION, &["--wiredTigerCacheSizeGB", gigabytes]).await;
     Rig::on(Rabbit::shared().await, mongo.into()).await.with(&[("TargetMessageIngestionRate", "20000")]).with(settings)
 }
 
@@ -38,8 +45,15 @@ pub async fn fill(rig: &Rig, count: usize, seed: u64) {
     }
 }
 
-pub async fn until_stored(worker: &Worker, count: usize) {
-    while worker.metric("messages_stored_total", &[]).await < count as f64 {
+/// Returns the largest share of the database's cache that was dirty meanwhile.
+pub async fn until_stored(worker: &Worker, count: usize) -> f64 {
+    let mut dirtiest = 0.0_f64;
+    loop {
+        let metrics = worker.probe("/metrics").await.unwrap_or_default().1;
+        dirtiest = dirtiest.max(sum_of(&metrics, "database_cache_ratio", &["dirty"]));
+        if sum_of(&metrics, "messages_stored_total", &[]) >= count as f64 {
+            return dirtiest;
+        }
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
 }
@@ -53,7 +67,7 @@ impl Drain {
         let servers = [rig.rabbit.process, rig.mongo.process()];
         let (cpu_before, began) = (servers.map(|server| server.cpu()), Instant::now());
         let worker = rig.spawn(&[], &[]);
-        until_stored(&worker, count).await;
+        let dirtiest = until_stored(&worker, count).await;
         let elapsed = began.elapsed();
 
         // As in the baseline, the checkpoint's cost and size count.
@@ -70,6 +84,8 @@ impl Drain {
             database_micros,
             disk_bytes: disk / count as f64,
             peak_mib: worker.process().peak_memory_mib() as f64,
+            dirtiest,
+            worker,
         };
         assert_eq!(rig.count("messages").await, count);
         measured
@@ -77,7 +93,7 @@ impl Drain {
 
     /// A row under [`COLUMNS`].
     pub fn row(&self, name: &str) -> String {
-        let Self { count, rate, worker_micros, broker_micros, database_micros, disk_bytes, peak_mib } = self;
+        let Self { count, rate, worker_micros, broker_micros, database_micros, disk_bytes, peak_mib, .. } = self;
         format!(
             "{name} | {count} | {rate:.0} | {worker_micros:.0} | {broker_micros:.0} | {database_micros:.0} | \
              {disk_bytes:.0} | {peak_mib}"

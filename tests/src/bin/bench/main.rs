@@ -5,8 +5,10 @@
 mod baseline;
 mod drain;
 mod paced;
+mod persistence;
 mod report;
 mod spine;
+mod timing;
 
 use clap::{Parser, ValueEnum};
 
@@ -23,6 +25,14 @@ enum Part {
     Store,
     /// Keeping up with an offered rate
     Paced,
+    /// Keeping up with slow uploads
+    Blob,
+    /// The engine `Database`, with its text index
+    TextIndex,
+    /// Each optional feature of a database beside its fallback
+    Features,
+    /// A database with too small a cache, with and without backpressure
+    Backpressure,
 }
 
 #[tokio::main]
@@ -32,6 +42,10 @@ async fn main() {
         match part {
             Part::Store => spine::store().await,
             Part::Paced => spine::paced().await,
+            Part::Blob => persistence::blob().await,
+            Part::TextIndex => persistence::text_index().await,
+            Part::Features => persistence::features().await,
+            Part::Backpressure => persistence::backpressure().await,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use auditorium_tests::{Rig, workload};
+use auditorium_tests::{Rig, Worker, workload};
 
 use crate::{drain::until_stored, report::progress};
 
@@ -15,6 +15,8 @@ pub struct Paced {
     /// The mean number of messages offered and not yet stored, in each half of the run.
     backlog: [f64; 2],
     tail: Duration,
+    /// The worker, for its metrics.
+    pub worker: Worker,
 }
 
 impl Paced {
@@ -39,7 +41,7 @@ impl Paced {
         let (published, backlog) = tokio::join!(publishing, watching);
         until_stored(&worker, messages.len()).await;
         let offered = messages.len() as f64 / published.as_secs_f64();
-        Self { target, offered, backlog, tail: began.elapsed() - published }
+        Self { target, offered, backlog, tail: began.elapsed() - published, worker }
     }
 
     /// The growth of the backlog, in percent of what was offered meanwhile.
@@ -53,7 +55,7 @@ impl Paced {
 
     /// A row under [`COLUMNS`].
     pub fn row(&self) -> String {
-        let Self { target, offered, backlog: [first, second], tail } = self;
+        let Self { target, offered, backlog: [first, second], tail, .. } = self;
         format!("{target} | {offered:.0} | {first:.0} | {second:.0} | {} ms", tail.as_millis())
     }
 }

@@ -17,6 +17,7 @@ pub async fn store() {
     at_least("Rate, over `prototype`", ours.rate / prototype.rate, 6.0);
     at_most("Database CPU, over `no-search`", ours.database_micros / no_search.database_micros, 1.0);
     at_most("Peak worker MiB", ours.peak_mib, 128.0);
+    println!("- {}", crate::persistence::pressure(&ours).await);
 }
 
 pub async fn paced() {

@@ -1,83 +1,138 @@
-//! The engine that lets MongoDB's own indexes answer.
+//! The engine that lets MongoDB's own indexes answer. Without its text index, it is the engine `None`.
+
+mod filter;
+mod layout;
+mod matches;
+
+use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures::TryStreamExt;
-use mongodb::bson::{RawBsonRef, RawDocumentBuf, doc, raw::cstr, rawdoc};
+use auditorium_contract::choice::SearchEngine;
+use mongodb::bson::{Document, RawBsonRef, RawDocumentBuf, raw::cstr, rawdoc};
 
-use super::{Engine, NO_TIME, Page, Query, Sort, sortable};
+use self::{layout::*, matches::Matches};
+use super::{Engine, Page, Query, SearchSettings, Unanswerable, terms::Search, text};
 use crate::{
-    message::{
-        fields::{Fields, Status},
-        record::Record,
-        time::Ticks,
-    },
-    monitor::Fault,
+    message::{fields::Fields, record::Record, time::Ticks},
+    monitor::{Fault, Monitor},
     store::{
         Index, Outcome, Store,
         collection::MESSAGES,
-        document::{self, EXPIRES_AT, date},
+        document::{self, binary, date},
     },
 };
 
 /// Keeps what queries need in each document, under `q`.
-pub struct DatabaseEngine(pub Store);
+pub struct DatabaseEngine {
+    store: Store,
+    settings: SearchSettings,
+    monitor: Arc<Monitor>,
+}
+
+impl DatabaseEngine {
+    /// Creates what the engine needs in the database.
+    pub async fn open(store: Store, settings: SearchSettings, monitor: Arc<Monitor>) -> Result<Self, Fault> {
+        let engine = Self { store, settings, monitor };
+        engine.store.ensure(MESSAGES, &[list_index(), id_index()]).await?;
+        match engine.text_index() {
+            Ok(options) => {
+                engine.store.ensure(MESSAGES, &[text_index(options)]).await?;
+                engine.store.ensure(BODY_TEXT, &[Index::expiry(), text_index(options)]).await?;
+            }
+            Err(reason) if settings.engine != SearchEngine::None => {
+                tracing::warn!("only ids can be searched: {reason}")
+            }
+            Err(_) => {}
+        }
+        Ok(engine)
+    }
+
+    /// The text index's options, or why there is none.
+    fn text_index(&self) -> Result<&Document, &'static str> {
+        match self.settings.engine {
+            SearchEngine::None => Err("SearchEngine is None"),
+            _ => self.store.capabilities().text_index.as_ref().ok_or("this database has no text index"),
+        }
+    }
+
+    /// A record's document, and its body's if that is searched apart.
+    fn encode(&self, record: &Record, fields: &Fields) -> (RawDocumentBuf, Option<RawDocumentBuf>) {
+        let encode = |words| document::encode(record, cstr!("q"), RawBsonRef::Document(&query_fields(fields, words)));
+        if self.text_index().is_err() {
+            return (encode(None), None);
+        }
+        let (mut words, mut body_words) = (String::new(), String::new());
+        text::metadata(record, fields).iter().for_each(|value| push_words(&mut words, value));
+        if let Some(body) = self.settings.bodies.then(|| text::body(record)).flatten() {
+            push_words(if record.blob.is_some() { &mut body_words } else { &mut words }, &body);
+        }
+        let apart = (!body_words.is_empty()).then(|| {
+            rawdoc! {"_id": binary(record.key.0), "x": date(record.expires_at), "q": query_fields(fields, Some(&body_words))}
+        });
+        (encode(Some(&words)), apart)
+    }
+
+    async fn search_text(&self, mut messages: Matches<'_>, search: &Search) -> Result<Page, Unanswerable> {
+        messages.filter.extend(filter::by_text(search)?);
+        messages.index = None;
+        let bodies = Matches { collection: self.store.raw(BODY_TEXT), filter: messages.filter.clone(), ..messages };
+        // Not the present mode but what is stored decides, as the mode may have changed.
+        let any_apart = bodies.collection.find_one(Document::new()).max_time(messages.query.time_limit).await;
+        Ok(if any_apart.map_err(Fault::from)?.is_some() {
+            self.count("two_phases");
+            messages.page_with(&bodies).await?
+        } else {
+            self.count("one_phase");
+            if self.store.capabilities().facet { messages.page_by_facet().await? } else { messages.page().await? }
+        })
+    }
+
+    async fn search_ids(&self, mut messages: Matches<'_>, search: &Search, why: &str) -> Result<Page, Unanswerable> {
+        let (filter, are_ids) = filter::by_id(search);
+        messages.index = Some(ID_INDEX);
+        let known = messages.collection.find_one(filter.clone()).max_time(messages.query.time_limit);
+        if !are_ids && known.await.map_err(Fault::from)?.is_none() {
+            let refusal =
+                format!("{why}, so only message, conversation and saga ids are found, and no message has this id");
+            return Err(Unanswerable::Unsupported(refusal));
+        }
+        self.count("ids");
+        messages.filter.extend(filter);
+        Ok(messages.page().await?)
+    }
+
+    fn count(&self, method: &str) {
+        self.monitor.metrics.searches.with_label_values(&[method]).inc();
+    }
+}
 
 #[async_trait]
 impl Engine for DatabaseEngine {
-    async fn set_up(&self) -> Result<(), Fault> {
-        self.0.ensure(MESSAGES, &[Index::new("time_sent", doc! {"q.s": 1, "_id": 1})]).await
+    fn writes_as(&self) -> SearchEngine {
+        self.text_index().map_or(SearchEngine::None, |_| SearchEngine::Database)
     }
 
     async fn write(&self, records: &[(&Record, Fields<'_>)]) -> Vec<Outcome> {
-        let encode = |(record, fields): &(&Record, Fields)| {
-            document::encode(record, cstr!("q"), RawBsonRef::Document(&query_fields(fields)))
+        let (documents, bodies): (Vec<_>, Vec<_>) =
+            records.iter().map(|(record, fields)| self.encode(record, fields)).unzip();
+        let bodies: Vec<_> = bodies.into_iter().flatten().collect();
+        let mut outcomes = self.store.put_all(&[(MESSAGES, &documents), (BODY_TEXT, &bodies)]).await;
+        outcomes.truncate(records.len());
+        outcomes
+    }
+
+    async fn find(&self, query: &Query) -> Result<Page, Unanswerable> {
+        let matches = Matches {
+            collection: self.store.raw(MESSAGES),
+            filter: filter::without_search(query, Ticks::now()),
+            index: Some(if query.conversation.is_some() { ID_INDEX } else { LIST_INDEX }),
+            query,
         };
-        self.0.put_records(&records.iter().map(encode).collect::<Vec<_>>()).await
-    }
-
-    async fn find(&self, query: &Query) -> Result<Page, Fault> {
-        let mut filter = doc! {EXPIRES_AT.as_str(): {"$gt": date(Ticks::now())}};
-        if query.without_system_messages {
-            filter.insert("q.y", false);
+        match (&query.search, self.text_index()) {
+            (None, _) => Ok(matches.page().await?),
+            (Some(search), _) if search.terms.is_empty() => Ok(Page::default()),
+            (Some(search), Ok(_)) => self.search_text(matches, search).await,
+            (Some(search), Err(why)) => self.search_ids(matches, search, why).await,
         }
-        let messages = self.0.raw(MESSAGES);
-        let direction = if query.ascending { 1 } else { -1 };
-        let found = messages
-            .find(filter.clone())
-            .projection(doc! {"_id": 1})
-            .sort(doc! {sort_field(query.sort): direction, "_id": direction})
-            .skip(query.skip as u64)
-            .limit(query.limit as i64)
-            .max_time(query.time_limit);
-        let documents: Vec<_> = found.await?.try_collect().await?;
-        let keys = documents.iter().map(|found| document::key(found)).collect::<Result<_, _>>()?;
-        Ok(Page { keys, total: messages.count_documents(filter).max_time(query.time_limit).await? })
-    }
-}
-
-fn query_fields(fields: &Fields) -> RawDocumentBuf {
-    rawdoc! {
-        "s": fields.time_sent.map_or(NO_TIME, Ticks::count),
-        "p": fields.processed_at.count(),
-        "c": fields.critical_time.0,
-        "w": fields.processing_time.0,
-        "d": fields.delivery_time.0,
-        "t": sortable(fields.message_type.unwrap_or("")),
-        "m": sortable(&fields.message_id),
-        "r": fields.status == Status::ResolvedSuccessfully,
-        "y": fields.is_system_message,
-    }
-}
-
-fn sort_field(sort: Sort) -> &'static str {
-    match sort {
-        Sort::TimeSent => "q.s",
-        Sort::ProcessedAt => "q.p",
-        Sort::CriticalTime => "q.c",
-        Sort::ProcessingTime => "q.w",
-        Sort::DeliveryTime => "q.d",
-        Sort::MessageType => "q.t",
-        Sort::MessageId => "q.m",
-        Sort::Status => "q.r",
     }
 }

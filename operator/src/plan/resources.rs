@@ -6,7 +6,7 @@ use auditorium_contract::value::InvalidValue;
 use auditorium_crds::Resources;
 use k8s_openapi::{api::core::v1::ResourceRequirements, apimachinery::pkg::api::resource::Quantity};
 
-use crate::plan::{InvalidSpec, read};
+use super::{InvalidSpec, field::read};
 
 /// Each resource with its request and limit. A CPU limit would only throttle.
 const DEFAULTS: [(&str, &str, Option<&str>); 2] = [("cpu", "100m", None), ("memory", "128Mi", Some("256Mi"))];

@@ -1,18 +1,18 @@
-//! Checks a spec and turns it into what the workers need. This is where a field becomes a setting.
+//! Checks a spec and turns it into what the workers need.
 
-use std::{fmt::Display, ops::RangeInclusive, str::FromStr, time::Duration};
+pub mod environment;
+mod field;
+mod resources;
+mod settings;
 
-use auditorium_contract::{
-    choice::LogLevel,
-    setting::*,
-    transport::TransportType,
-    tuning::{BATCH_TIMEOUT_RANGE, Requested, Tuning, tune},
-    value::{self, InvalidValue, show_duration},
-};
-use auditorium_crds::{AuditInstanceSpec, Scaling};
+use std::time::Duration;
+
+use auditorium_contract::tuning::Tuning;
+use auditorium_crds::Scaling;
 use k8s_openapi::api::core::v1::ResourceRequirements;
 
-use crate::{environment::Environment, instance::Instance, resources};
+use self::environment::Environment;
+use crate::instance::Instance;
 
 /// How long a worker may drain after SIGTERM.
 pub const DRAIN_TIME: Duration = Duration::from_secs(20);
@@ -35,7 +35,7 @@ pub struct Plan {
 impl Plan {
     pub fn new(instance: &Instance) -> Result<Self, InvalidSpec> {
         let spec = instance.spec()?;
-        let tuning = tuning(&spec)?;
+        let tuning = settings::tuning(&spec)?;
         let mut arguments = vec!["--setup-and-run"];
         if !spec.transport.create_queues {
             arguments.push("--skip-queue-creation");
@@ -45,7 +45,7 @@ impl Plan {
             tuning,
             resources: resources::requirements(&spec.resources)?,
             scaling: spec.scaling.clone(),
-            environment: environment(instance.name(), spec, &tuning)?,
+            environment: settings::environment(instance.name(), spec, &tuning)?,
         })
     }
 
@@ -55,86 +55,11 @@ impl Plan {
     }
 }
 
-fn environment(name: &str, spec: AuditInstanceSpec, tuning: &Tuning) -> Result<Environment, InvalidSpec> {
-    let AuditInstanceSpec { transport, database, body_storage, ingestion, .. } = spec;
-    let certificate = transport.client_certificate_secret_ref.as_ref();
-    let mut env = Environment::default();
-
-    env.set(INSTANCE_NAME, spec.instance_name.as_deref().unwrap_or(name));
-    env.set_optional(LOG_LEVEL, read_optional("logLevel", spec.log_level, LogLevel::from_str)?);
-    env.set(HOSTNAME, "*");
-    env.set(SHUTDOWN_TIMEOUT, show_duration(DRAIN_TIME));
-
-    env.set(TRANSPORT_TYPE, read("transport.type", transport.transport_type, TransportType::from_str)?);
-    env.set_secret(TRANSPORT_CONNECTION_STRING, transport.connection_string_secret_ref);
-    env.set(AUDIT_QUEUE, transport.audit_queue);
-    env.set_file(TRANSPORT_CA_FILE, transport.ca_secret_ref);
-    env.set_file(TRANSPORT_CLIENT_CERTIFICATE_FILE, certificate.map(|secret| secret.key("tls.crt")));
-    env.set_file(TRANSPORT_CLIENT_KEY_FILE, certificate.map(|secret| secret.key("tls.key")));
-
-    env.set_secret(DATABASE_CONNECTION_STRING, database.connection_string_secret_ref);
-    env.set_optional(DATABASE_NAME, database.name);
-    env.set_file(DATABASE_CA_FILE, database.ca_secret_ref);
-    env.set(AUDIT_RETENTION_PERIOD, show_duration(read("retention", spec.retention, duration(RETENTION_RANGE))?));
-    env.set(MAX_BODY_SIZE_TO_STORE, read("bodyStorage.maxBodySize", body_storage.max_body_size, size)?);
-
-    env.set_optional(INGEST_AUDIT_MESSAGES, ingestion.enabled);
-    env.set_optional(TARGET_MESSAGE_INGESTION_RATE, spec.target_message_ingestion_rate);
-    env.set(BATCH_SIZE, tuning.batch_size.value);
-    env.set(MAX_PARALLEL_WRITERS, tuning.writers.value);
-    env.set(BATCH_TIMEOUT, show_duration(tuning.batch_timeout.value));
-    env.set(MAXIMUM_CONCURRENCY_LEVEL, tuning.concurrency.value);
-    Ok(env)
-}
-
-fn tuning(spec: &AuditInstanceSpec) -> Result<Tuning, InvalidSpec> {
-    let batch_timeout = spec.ingestion.batch_timeout.as_ref();
-    Ok(tune(&Requested {
-        target_rate: spec.target_message_ingestion_rate,
-        batch_size: spec.ingestion.batch_size,
-        writers: spec.ingestion.max_parallel_writers,
-        batch_timeout: read_optional("ingestion.batchTimeout", batch_timeout, duration(BATCH_TIMEOUT_RANGE))?,
-        concurrency: spec.ingestion.maximum_concurrency_level,
-    }))
-}
-
-/// Reads the field at `path` below `spec`. A refusal names the field, its value and what is allowed.
-pub fn read<T>(
-    path: &str,
-    value: impl Display,
-    parse: impl FnOnce(&str) -> Result<T, InvalidValue>,
-) -> Result<T, InvalidSpec> {
-    let text = value.to_string();
-    parse(&text).map_err(|reason| InvalidSpec(format!("spec.{path} is \"{text:.100}\": {reason}")))
-}
-
-fn read_optional<T>(
-    path: &str,
-    value: Option<impl Display>,
-    parse: impl FnOnce(&str) -> Result<T, InvalidValue>,
-) -> Result<Option<T>, InvalidSpec> {
-    value.map(|value| read(path, value, parse)).transpose()
-}
-
-fn duration(range: RangeInclusive<Duration>) -> impl FnOnce(&str) -> Result<Duration, InvalidValue> {
-    move |text| match value::duration(text)? {
-        duration if range.contains(&duration) => Ok(duration),
-        duration => {
-            let [read, low, high] = [duration, *range.start(), *range.end()].map(show_duration);
-            Err(InvalidValue(format!("that is {read}; use {low} to {high}")))
-        }
-    }
-}
-
-fn size(text: &str) -> Result<u64, InvalidValue> {
-    Some(value::size(text)?).filter(|&bytes| bytes > 0).ok_or_else(|| "use 1 byte or more".into())
-}
-
 #[cfg(test)]
 mod tests {
+    use auditorium_contract::setting::*;
     use serde_json::{Value, json};
 
-    use super::*;
     use crate::fixtures::plan;
 
     fn value(changes: Value, setting: Setting) -> Option<String> {
@@ -178,6 +103,17 @@ mod tests {
             let message = plan(changes).unwrap_err().0;
             assert!(message.starts_with(expected), "{message}");
         }
+    }
+
+    #[test]
+    fn blob_bodies_need_a_container_and_widen_the_window() {
+        let message = plan(json!({"bodyStorage": {"type": "blob"}})).unwrap_err().0;
+        assert!(message.contains("spec.bodyStorage.blob.connectionStringSecretRef"), "{message}");
+
+        let blob = json!({"connectionStringSecretRef": {"name": "audit", "key": "blob"}, "containerName": "Bodies"});
+        let spec = json!({"targetMessageIngestionRate": 2000, "bodyStorage": {"type": "blob", "blob": blob}});
+        let names = [BODY_STORAGE_TYPE, BLOB_CONTAINER_NAME, BODY_WRITER_BATCH_SIZE, MAXIMUM_CONCURRENCY_LEVEL];
+        assert_eq!(names.map(|name| value(spec.clone(), name).unwrap()), ["Blob", "bodies", "200", "2490"]);
     }
 
     #[test]

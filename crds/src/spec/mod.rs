@@ -1,0 +1,90 @@
+//! What the user asks for.
+
+#![allow(clippy::duplicated_attributes, reason = "clippy takes printer columns of one type for duplicates")]
+
+mod ingestion;
+mod pods;
+mod secrets;
+mod storage;
+mod transport;
+
+use auditorium_contract::{choice::LogLevel, setting::RETENTION_RANGE};
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::{ingestion::*, pods::*, secrets::*, storage::*, transport::*};
+use crate::{AuditInstanceStatus, Scalar, rules};
+
+/// Which queue to drain, where to store its messages, and how fast.
+#[derive(CustomResource, Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "auditorium.dev",
+    version = "v1alpha1",
+    kind = "AuditInstance",
+    shortname = "audit",
+    namespaced,
+    status = "AuditInstanceStatus",
+    doc = "Worker pods that move NServiceBus audit messages from a queue into MongoDB, and serve them over HTTP.",
+    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
+    printcolumn(name = "Replicas", type_ = "integer", json_path = ".status.readyReplicas"),
+    printcolumn(name = "Desired", type_ = "integer", json_path = ".status.desiredReplicas"),
+    printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(rename_all = "camelCase")]
+pub struct AuditInstanceSpec {
+    /// Messages a second to tune for, for the whole instance. The batch size, the number of writers and the
+    /// concurrency follow from it, and show in `status.tuning`. It is not a limit.
+    #[schemars(transform = rules::positive)]
+    pub target_message_ingestion_rate: Option<u32>,
+
+    /// How long a message is kept after it was ingested. A bare number counts days.
+    #[serde(default = "default_retention")]
+    #[schemars(transform = rules::duration(RETENTION_RANGE, "12h, 7d or 7.00:00:00"))]
+    pub retention: Scalar,
+
+    /// The queueing system that endpoints send their audit messages to.
+    pub transport: Transport,
+
+    /// The MongoDB database that holds the messages.
+    pub database: Database,
+
+    /// How message bodies are stored.
+    #[serde(default)]
+    pub body_storage: BodyStorage,
+
+    /// How messages are made searchable.
+    #[serde(default)]
+    pub search: Search,
+
+    /// When workers slow down for the database's sake.
+    #[serde(default)]
+    pub backpressure: Backpressure,
+
+    /// Exact sizes for the pipeline. Each wins over the value derived from `targetMessageIngestionRate`.
+    #[serde(default)]
+    pub ingestion: Ingestion,
+
+    /// How many worker pods run. Changing it restarts none.
+    #[serde(default)]
+    #[schemars(transform = rules::rule("self.minReplicas <= self.maxReplicas", "minReplicas must not be above maxReplicas"))]
+    pub scaling: Scaling,
+
+    /// CPU and memory for each worker pod. If `cpu` is named nowhere, 100m is requested. If `memory` is named nowhere,
+    /// 128Mi is requested and 256Mi is the limit.
+    #[serde(default)]
+    pub resources: Resources,
+
+    /// The name that the instance reports to ServiceControl. The default is the name of this resource.
+    #[schemars(transform = rules::not_blank)]
+    pub instance_name: Option<String>,
+
+    /// The least severe events that workers log. The default is Information.
+    #[schemars(transform = rules::choice(LogLevel::NAMES))]
+    pub log_level: Option<String>,
+}
+
+fn default_retention() -> Scalar {
+    "7d".into()
+}

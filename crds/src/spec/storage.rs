@@ -1,0 +1,112 @@
+//! Where messages go, and how they are found.
+
+use auditorium_contract::{
+    choice::{BodyStorageType, Product, SearchEngine},
+    setting::WRITE_TIMEOUT_RANGE,
+    tuning::BODY_BATCH_TIMEOUT_RANGE,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{CaSecretRef, Scalar, SecretKeyRef, rules};
+
+/// The database.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Database {
+    /// The Secret key that holds the MongoDB URL.
+    pub connection_string_secret_ref: SecretKeyRef,
+
+    /// The database to use. It wins over the one in the URL; with neither, it is `audit`.
+    #[schemars(transform = rules::not_blank)]
+    pub name: Option<String>,
+
+    /// The Secret key that holds the certificate authorities to trust for the database, as PEM. It wins over the URL,
+    /// and turns TLS on.
+    pub ca_secret_ref: Option<CaSecretRef>,
+
+    /// Which product the database is, where detection gets it wrong.
+    #[serde(default = "auto")]
+    #[schemars(transform = rules::choice(Product::NAMES))]
+    pub product: String,
+
+    /// How long a write or an upload may take before it is tried again. The default is 60s.
+    #[schemars(transform = rules::duration(WRITE_TIMEOUT_RANGE, "60s"))]
+    pub write_timeout: Option<Scalar>,
+}
+
+/// How message bodies are stored.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct BodyStorage {
+    /// Where the bodies of new messages go. Those that are stored stay readable when it changes.
+    #[serde(rename = "type")]
+    #[schemars(transform = rules::choice(BodyStorageType::NAMES))]
+    pub storage_type: String,
+
+    /// A larger body is dropped; its message is still stored.
+    #[schemars(transform = rules::size)]
+    pub max_body_size: Scalar,
+
+    /// The Azure Blob Storage container. Type Blob needs it; keep it until the last Blob body has expired.
+    pub blob: Option<Blob>,
+
+    /// Exact sizes for uploads to Blob storage. Each wins over the derived value.
+    pub writer: Option<BodyWriter>,
+}
+
+impl Default for BodyStorage {
+    fn default() -> Self {
+        Self { storage_type: "Database".into(), max_body_size: "100Ki".into(), blob: None, writer: None }
+    }
+}
+
+/// An Azure Blob Storage container.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Blob {
+    /// The Secret key that holds the storage account's connection string, with an account key or a signature.
+    pub connection_string_secret_ref: SecretKeyRef,
+
+    /// The container, which is created if it is missing. The default is message-bodies.
+    pub container_name: Option<String>,
+}
+
+/// Exact sizes for uploads.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BodyWriter {
+    /// The most bodies in one blob.
+    #[schemars(transform = rules::positive)]
+    pub batch_size: Option<u32>,
+
+    /// The most uploads that one pod has under way at once.
+    #[schemars(transform = rules::positive)]
+    pub parallel_writers: Option<u32>,
+
+    /// How long a body waits for its blob to fill.
+    #[schemars(transform = rules::duration(BODY_BATCH_TIMEOUT_RANGE, "500ms"))]
+    pub batch_timeout: Option<Scalar>,
+}
+
+/// How messages are made searchable.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Search {
+    /// What answers lists and searches. With None, only ids can be searched.
+    #[schemars(transform = rules::choice(SearchEngine::NAMES))]
+    pub engine: String,
+
+    /// Whether the bodies of new messages can be searched, as well as their headers.
+    pub bodies: bool,
+}
+
+impl Default for Search {
+    fn default() -> Self {
+        Self { engine: SearchEngine::Database.to_string(), bodies: true }
+    }
+}
+
+fn auto() -> String {
+    Product::Auto.to_string()
+}

@@ -1,0 +1,43 @@
+//! Where messages come from.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{CaSecretRef, SecretKeyRef, SecretRef, rules};
+
+/// The queueing system.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Transport {
+    /// The transport and topology that the endpoints use. ServiceControl's older names for them work too.
+    #[serde(rename = "type")]
+    #[schemars(transform = rules::transport_type)]
+    pub transport_type: String,
+
+    /// The Secret key that holds the broker's connection string, as a URL or as `host=...;username=...`.
+    pub connection_string_secret_ref: SecretKeyRef,
+
+    /// The queue that endpoints audit to.
+    #[serde(default = "default_audit_queue")]
+    #[schemars(transform = rules::not_blank)]
+    pub audit_queue: String,
+
+    /// Whether workers create the queues that they need. If false, they must exist already.
+    #[serde(default = "yes")]
+    pub create_queues: bool,
+
+    /// The Secret key that holds the certificate authorities to trust for the broker, as PEM. The default is the
+    /// public ones.
+    pub ca_secret_ref: Option<CaSecretRef>,
+
+    /// A Secret with the certificate that workers show the broker, in the keys `tls.crt` and `tls.key`.
+    pub client_certificate_secret_ref: Option<SecretRef>,
+}
+
+fn default_audit_queue() -> String {
+    "audit".into()
+}
+
+fn yes() -> bool {
+    true
+}

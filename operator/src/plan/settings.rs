@@ -1,0 +1,128 @@
+//! This is where a field of the spec becomes a setting of the worker.
+
+use std::str::FromStr;
+
+use auditorium_contract::{
+    choice::{BodyStorageType, LogLevel, Product, SearchEngine},
+    setting::*,
+    transport::TransportType,
+    tuning::{BATCH_TIMEOUT_RANGE, BODY_BATCH_TIMEOUT_RANGE, Requested, RequestedBodyWriter, Tuning, tune},
+    value::{container_name, show_duration},
+};
+use auditorium_crds::{AuditInstanceSpec, Backpressure, BodyStorage, Database, Search, Transport};
+
+use super::{DRAIN_TIME, Environment, InvalidSpec, field::*};
+
+type Result<T = ()> = std::result::Result<T, InvalidSpec>;
+
+pub fn tuning(spec: &AuditInstanceSpec) -> Result<Tuning> {
+    let (ingestion, writer) = (&spec.ingestion, spec.body_storage.writer.clone().unwrap_or_default());
+    let body_writer = RequestedBodyWriter {
+        batch_size: writer.batch_size,
+        writers: writer.parallel_writers,
+        batch_timeout: read_optional(
+            "bodyStorage.writer.batchTimeout",
+            writer.batch_timeout,
+            duration(BODY_BATCH_TIMEOUT_RANGE),
+        )?,
+    };
+    Ok(tune(&Requested {
+        target_rate: spec.target_message_ingestion_rate,
+        batch_size: ingestion.batch_size,
+        writers: ingestion.max_parallel_writers,
+        batch_timeout: read_optional(
+            "ingestion.batchTimeout",
+            ingestion.batch_timeout.as_ref(),
+            duration(BATCH_TIMEOUT_RANGE),
+        )?,
+        concurrency: ingestion.maximum_concurrency_level,
+        body_writer: (body_storage_type(&spec.body_storage)? == BodyStorageType::Blob).then_some(body_writer),
+    }))
+}
+
+pub fn environment(name: &str, spec: AuditInstanceSpec, tuning: &Tuning) -> Result<Environment> {
+    let mut env = Environment::default();
+    env.set(INSTANCE_NAME, spec.instance_name.as_deref().unwrap_or(name));
+    env.set_optional(LOG_LEVEL, read_optional("logLevel", spec.log_level, LogLevel::from_str)?);
+    env.set(HOSTNAME, "*");
+    env.set(SHUTDOWN_TIMEOUT, show_duration(DRAIN_TIME));
+    env.set_optional(AUDIT_RETENTION_PERIOD, read_duration("retention", Some(spec.retention), RETENTION_RANGE)?);
+    env.set_optional(INGEST_AUDIT_MESSAGES, spec.ingestion.enabled);
+    env.set_optional(TARGET_MESSAGE_INGESTION_RATE, spec.target_message_ingestion_rate);
+    set_tuning(&mut env, tuning);
+    set_transport(&mut env, spec.transport)?;
+    set_database(&mut env, spec.database)?;
+    set_bodies(&mut env, spec.body_storage)?;
+    set_search(&mut env, spec.search)?;
+    set_backpressure(&mut env, spec.backpressure)?;
+    Ok(env)
+}
+
+fn set_tuning(env: &mut Environment, tuning: &Tuning) {
+    env.set(BATCH_SIZE, tuning.batch_size.value);
+    env.set(MAX_PARALLEL_WRITERS, tuning.writers.value);
+    env.set(BATCH_TIMEOUT, show_duration(tuning.batch_timeout.value));
+    env.set(MAXIMUM_CONCURRENCY_LEVEL, tuning.concurrency.value);
+    if let Some(bodies) = tuning.body_writer {
+        env.set(BODY_WRITER_BATCH_SIZE, bodies.batch_size.value);
+        env.set(BODY_WRITER_PARALLEL_WRITERS, bodies.writers.value);
+        env.set(BODY_WRITER_BATCH_TIMEOUT, show_duration(bodies.batch_timeout.value));
+    }
+}
+
+fn set_transport(env: &mut Environment, transport: Transport) -> Result {
+    let certificate = transport.client_certificate_secret_ref.as_ref();
+    env.set(TRANSPORT_TYPE, read("transport.type", transport.transport_type, TransportType::from_str)?);
+    env.set_secret(TRANSPORT_CONNECTION_STRING, transport.connection_string_secret_ref);
+    env.set(AUDIT_QUEUE, transport.audit_queue);
+    env.set_file(TRANSPORT_CA_FILE, transport.ca_secret_ref);
+    env.set_file(TRANSPORT_CLIENT_CERTIFICATE_FILE, certificate.map(|secret| secret.key("tls.crt")));
+    env.set_file(TRANSPORT_CLIENT_KEY_FILE, certificate.map(|secret| secret.key("tls.key")));
+    Ok(())
+}
+
+fn set_database(env: &mut Environment, database: Database) -> Result {
+    let timeout = read_optional("database.writeTimeout", database.write_timeout, duration(WRITE_TIMEOUT_RANGE))?;
+    env.set_secret(DATABASE_CONNECTION_STRING, database.connection_string_secret_ref);
+    env.set_optional(DATABASE_NAME, database.name);
+    env.set_file(DATABASE_CA_FILE, database.ca_secret_ref);
+    env.set(DATABASE_PRODUCT, read("database.product", database.product, Product::from_str)?);
+    env.set_optional(WRITE_TIMEOUT, timeout.map(|timeout| timeout.as_secs_f64().ceil()));
+    Ok(())
+}
+
+fn body_storage_type(bodies: &BodyStorage) -> Result<BodyStorageType> {
+    read("bodyStorage.type", &bodies.storage_type, |text| match text.parse()? {
+        BodyStorageType::Blob if bodies.blob.is_none() => {
+            Err("it needs spec.bodyStorage.blob.connectionStringSecretRef".into())
+        }
+        usable => Ok(usable),
+    })
+}
+
+fn set_bodies(env: &mut Environment, bodies: BodyStorage) -> Result {
+    env.set(BODY_STORAGE_TYPE, body_storage_type(&bodies)?);
+    env.set(MAX_BODY_SIZE_TO_STORE, read("bodyStorage.maxBodySize", bodies.max_body_size, size)?);
+    if let Some(blob) = bodies.blob {
+        env.set_secret(BLOB_CONNECTION_STRING, blob.connection_string_secret_ref);
+        env.set_optional(
+            BLOB_CONTAINER_NAME,
+            read_optional("bodyStorage.blob.containerName", blob.container_name, container_name)?,
+        );
+    }
+    Ok(())
+}
+
+fn set_search(env: &mut Environment, search: Search) -> Result {
+    env.set(SEARCH_ENGINE, read("search.engine", search.engine, SearchEngine::from_str)?);
+    env.set(SEARCH_BODIES, search.bodies);
+    Ok(())
+}
+
+fn set_backpressure(env: &mut Environment, backpressure: Backpressure) -> Result {
+    let latency = read_duration("backpressure.writeLatency", backpressure.write_latency, WRITE_LATENCY_RANGE)?;
+    env.set_optional(BACKPRESSURE_ENABLED, backpressure.enabled);
+    env.set_optional(BACKPRESSURE_WRITE_LATENCY, latency);
+    env.set_optional(BACKPRESSURE_DIRTY_CACHE_PERCENT, backpressure.dirty_cache_percent);
+    Ok(())
+}

@@ -1,0 +1,78 @@
+//! Azurite, Microsoft's emulator of Azure Storage.
+
+use std::{process::Command, sync::Arc};
+
+use azure_storage::{
+    CloudLocation, EMULATOR_ACCOUNT, EMULATOR_ACCOUNT_KEY, StorageCredentials, prelude::*,
+    shared_access_signature::SasProtocol,
+};
+use azure_storage_blobs::prelude::{BlobServiceClient, ClientBuilder};
+use futures::TryStreamExt;
+use tokio::sync::OnceCell;
+
+use super::{LOOPBACK, wait_for_port};
+use crate::process::{Daemon, free_port, installed, scratch};
+
+/// Its Blob service, in memory.
+pub struct Azurite {
+    /// Its port.
+    pub port: u16,
+    _daemon: Daemon,
+}
+
+impl Azurite {
+    /// The one that tests share.
+    pub async fn shared() -> Arc<Self> {
+        static SHARED: OnceCell<Arc<Azurite>> = OnceCell::const_new();
+        SHARED.get_or_init(async || Arc::new(Self::start().await)).await.clone()
+    }
+
+    async fn start() -> Self {
+        let (port, folder, bin) = (free_port(LOOPBACK), scratch("azurite"), installed("azurite/bin"));
+        let mut command = Command::new(bin.join("node"));
+        command.arg(bin.join("azurite-blob")).args(["--blobHost", LOOPBACK, "--blobPort", &port.to_string()]);
+        // Without `--loose`, it refuses the SDK's ranged reads.
+        command.args(["--loose", "--disableTelemetry", "--silent", "--inMemoryPersistence"]);
+        let daemon = Daemon::start(&command, &folder.join("azurite.log"));
+        wait_for_port("Azurite", LOOPBACK, port).await;
+        Self { port, _daemon: daemon }
+    }
+
+    /// A connection string with the account key, for Azurite or a link to it on `port`.
+    pub fn with_key(port: u16) -> String {
+        format!("AccountName={EMULATOR_ACCOUNT};AccountKey={EMULATOR_ACCOUNT_KEY};BlobEndpoint={}", endpoint(port))
+    }
+
+    /// A connection string with a signature that is good only inside this new container.
+    pub async fn with_signature(&self, container: &str) -> String {
+        let container = self.service().container_client(container);
+        container.create().await.unwrap();
+        let rights = BlobSasPermissions { read: true, write: true, delete: true, list: true, ..Default::default() };
+        let expiry = (std::time::SystemTime::now() + std::time::Duration::from_hours(1)).into();
+        let signature =
+            container.shared_access_signature(rights, expiry).await.unwrap().protocol(SasProtocol::HttpHttps);
+        format!("BlobEndpoint={};SharedAccessSignature={}", endpoint(self.port), signature.token().unwrap())
+    }
+
+    /// The names of the blobs in a container that hold something.
+    pub async fn blobs(&self, container: &str) -> Vec<String> {
+        let pages: Vec<_> =
+            self.service().container_client(container).list_blobs().into_stream().try_collect().await.unwrap();
+        let blobs = pages.iter().flat_map(|page| page.blobs.blobs());
+        blobs.filter(|blob| blob.properties.content_length > 0).map(|blob| blob.name.clone()).collect()
+    }
+
+    /// Writes a blob.
+    pub async fn put(&self, container: &str, name: &str, content: Vec<u8>) {
+        self.service().container_client(container).blob_client(name).put_block_blob(content).await.unwrap();
+    }
+
+    fn service(&self) -> BlobServiceClient {
+        let location = CloudLocation::Custom { account: EMULATOR_ACCOUNT.into(), uri: endpoint(self.port) };
+        ClientBuilder::with_location(location, StorageCredentials::emulator()).blob_service_client()
+    }
+}
+
+fn endpoint(port: u16) -> String {
+    format!("http://{LOOPBACK}:{port}/{EMULATOR_ACCOUNT}")
+}

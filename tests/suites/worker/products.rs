@@ -1,0 +1,137 @@
+//! The storage suite on each version, topology and product.
+
+use auditorium_tests::{
+    Message, Mongo, Rabbit, Rig, Worker, certificates,
+    servers::LOOPBACK,
+    stand_in::{Profile, StandIn},
+};
+use mongodb::bson::doc;
+
+use crate::suite::{self, Finds};
+
+/// Checks what the worker has detected.
+async fn passes(rig: Rig, product: &str, capabilities: &str) {
+    let finds = if capabilities.contains("text_index") { Finds::Words } else { Finds::Ids };
+    let worker = suite::run(rig.with(&[("SearchEngine", "Database")]), finds).await;
+    assert_detected(&worker, product, capabilities).await;
+}
+
+async fn assert_detected(worker: &Worker, product: &str, capabilities: &str) {
+    let connected = &worker.events("connected to the database")[0];
+    assert_eq!([&connected["product"], &connected["capabilities"]], [product, capabilities]);
+    assert_eq!(worker.metric("database_info", &[product]).await, 1.0);
+    assert_eq!(worker.api.json("/configuration").await["auditorium"]["database_product"], product);
+    assert_eq!(worker.metric("retries_total", &[]).await, 0.0);
+}
+
+async fn on(version: &str, arguments: &[&str]) -> Rig {
+    let (rabbit, mongo) = tokio::join!(Rabbit::shared(), Mongo::start_with(LOOPBACK, version, arguments));
+    Rig::on(rabbit, mongo.into()).await
+}
+
+async fn behind(profile: Profile) -> (Rig, StandIn) {
+    let (rabbit, mongo) = tokio::join!(Rabbit::shared(), Mongo::shared_replica_set());
+    let stand_in = StandIn::start(profile, mongo.port).await;
+    (Rig::on(rabbit, mongo).await.through(stand_in.port), stand_in)
+}
+
+/// The worker may be refused only what it asks in order to find out.
+async fn passes_behind(profile: Profile, settings: &[(&str, &str)], product: &str, capabilities: &str) {
+    let (rig, stand_in) = behind(profile).await;
+    passes(rig.with(settings), product, capabilities).await;
+    let probe = if profile == Profile::Atlas { "create" } else { "serverstatus" };
+    assert!(stand_in.refused().iter().all(|command| command == probe), "{:?}", stand_in.refused());
+}
+
+#[tokio::test]
+async fn mongodb_7_0() {
+    passes(on("7.0", &[]).await, "MongoDBCommunity", "text_index facet cache_statistics compression").await;
+}
+
+#[tokio::test]
+async fn mongodb_8_0() {
+    passes(on("8.0", &[]).await, "MongoDBCommunity", "bulk_write text_index facet cache_statistics compression").await;
+}
+
+#[tokio::test]
+async fn a_replica_set() {
+    let rig = Rig::on(Rabbit::shared().await, Mongo::shared_replica_set().await).await;
+    passes(rig, "MongoDBCommunity", "bulk_write text_index facet retryable_writes cache_statistics compression").await;
+}
+
+#[tokio::test]
+async fn a_user_with_only_read_write_over_tls() {
+    let certificates::Certificates { ca, server, .. } = certificates::shared();
+    let tls = [
+        "--tlsMode=allowTLS",
+        "--tlsAllowConnectionsWithoutCertificates",
+        "--tlsCAFile",
+        ca,
+        "--tlsCertificateKeyFile",
+        server,
+    ];
+    let mut rig = on(Mongo::VERSION, &[&tls[..], &["--auth"]].concat()).await;
+    let name = rig.database.name().to_owned();
+    rig.mongo.admin(doc! {"createUser": "ada", "pwd": "p@ss", "roles": [{"role": "readWrite", "db": &name}]}).await;
+    let url = format!("mongodb://ada:p%40ss@{}/{name}?authSource=admin", rig.mongo.address());
+    rig.database = mongodb::Client::with_uri_str(&url).await.unwrap().database(&name);
+    let rig = rig.with(&[("Database_ConnectionString", &format!("{url}&tls=true"))]);
+
+    let distrustful = rig.spawn(&[], &[]);
+    distrustful.wait_for_metric("trouble", &["Database", "Unreachable"], 1).await;
+    assert!(distrustful.log().contains("certificate") && !distrustful.log().contains("p%40ss"));
+    passes(rig.with(&[("Database_CaFile", ca)]), "MongoDBCommunity", "bulk_write text_index facet compression").await;
+}
+
+#[tokio::test]
+async fn enterprise_stand_in() {
+    let capabilities = "bulk_write text_index facet retryable_writes cache_statistics compression";
+    passes_behind(Profile::Enterprise, &[], "MongoDBEnterprise", capabilities).await;
+}
+
+#[tokio::test]
+async fn atlas_stand_in() {
+    passes_behind(Profile::Atlas, &[], "Atlas", "bulk_write text_index facet retryable_writes compression").await;
+}
+
+#[tokio::test]
+async fn azure_stand_in() {
+    passes_behind(Profile::Azure, &[], "AzureDocumentDB", "text_index facet").await;
+}
+
+#[tokio::test]
+async fn amazon_5_stand_in() {
+    passes_behind(Profile::Amazon5, &[], "AmazonDocumentDB", "text_index compression").await;
+}
+
+#[tokio::test]
+async fn amazon_8_stand_in() {
+    passes_behind(Profile::Amazon8, &[], "AmazonDocumentDB", "text_index facet retryable_writes").await;
+}
+
+#[tokio::test]
+async fn amazon_elastic_stand_in() {
+    let chosen = [("Database_Product", "amazon elastic")];
+    passes_behind(Profile::AmazonElastic, &chosen, "AmazonDocumentDBElastic", "").await;
+}
+
+#[tokio::test]
+async fn a_product_that_is_not_recognised_is_asked_for_the_least() {
+    let (rig, _stand_in) = behind(Profile::AmazonElastic).await;
+    let worker = rig.worker(&[]).await;
+    rig.queue.publish([Message::good("m")]).await;
+    worker.api.wait_for(1).await;
+    assert_detected(&worker, "Unknown", "").await;
+}
+
+#[tokio::test]
+async fn an_unusable_product_is_refused_by_name() {
+    for (profile, expected) in
+        [(Profile::Cosmos, "request units"), (Profile::Amazon4, "Amazon DocumentDB 5.0 or later")]
+    {
+        let (rig, _stand_in) = behind(profile).await;
+        let mut worker = rig.spawn(&[], &[]);
+        assert!(!worker.exit().await.success());
+        assert!(worker.log().contains(expected), "{}", worker.log());
+    }
+}

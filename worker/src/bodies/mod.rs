@@ -1,0 +1,104 @@
+//! Bodies in Azure Blob Storage: one blob for each batch, read by range.
+//!
+//! A blob's name starts with the time at which its last record expires. So expired blobs, orphans too, are the first
+//! in a listing, and the database need not be asked.
+
+mod account;
+mod azure;
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+
+pub use self::account::Account;
+use self::azure::Container;
+use crate::{
+    message::{
+        blob::{BlobName, BlobRange},
+        record::Record,
+        time::Ticks,
+    },
+    monitor::{Component, Fault, Monitor},
+};
+
+/// Allows for clocks that differ.
+const GRACE: Duration = Duration::from_hours(1);
+const SWEEP_INTERVAL: Duration = Duration::from_mins(5);
+const PARALLEL_DELETES: usize = 8;
+
+/// How to reach the container.
+#[derive(Clone)]
+pub struct BlobSettings {
+    /// The storage account.
+    pub account: Account,
+    /// The container's name.
+    pub container: String,
+    /// The deadline of each request.
+    pub timeout: Duration,
+}
+
+/// The container of bodies.
+pub struct Blobs {
+    container: Container,
+    monitor: Arc<Monitor>,
+}
+
+impl Blobs {
+    /// Nothing connects yet.
+    pub fn new(settings: &BlobSettings, monitor: Arc<Monitor>) -> anyhow::Result<Self> {
+        Ok(Self { container: Container::new(settings, monitor.clone())?, monitor })
+    }
+
+    /// Uploads the records' bodies as one blob, and points the records at it. Returns only once it is durable.
+    pub async fn put(&self, mut records: Vec<&mut Record>) {
+        records.retain(|record| record.body.is_some());
+        let Some(expires_at) = records.iter().map(|record| record.expires_at).max() else { return };
+        let name = BlobName::new(expires_at);
+        let mut content = Vec::with_capacity(records.iter().map(|record| record.body_size as usize).sum());
+        for record in records {
+            let body = record.body.as_deref().unwrap_or_default();
+            record.blob = Some(BlobRange { name, offset: content.len() as u32, length: body.len() as u32 });
+            content.extend_from_slice(body);
+        }
+        let (name, content) = (name.to_string(), Bytes::from(content));
+        self.monitor.insist(Component::Bodies, || self.container.put(&name, content.clone())).await;
+    }
+
+    /// One body, unless its blob is gone.
+    pub async fn get(&self, BlobRange { name, offset, length }: BlobRange) -> Result<Option<Bytes>, Fault> {
+        self.container.get(&name.to_string(), offset.into()..u64::from(offset) + u64::from(length)).await
+    }
+
+    /// Writes an empty blob that has expired already, and the container if it is missing.
+    pub async fn probe(&self) -> Result<(), Fault> {
+        self.container.put(&BlobName::new(Ticks::now()).to_string(), Bytes::new()).await
+    }
+
+    /// Deletes expired blobs for ever. Any number of workers may do so at once.
+    pub async fn sweep(self: Arc<Self>, retention: Duration) {
+        loop {
+            let expired_before = Ticks::now().before(GRACE.min(retention));
+            match self.delete_all_before(expired_before).await {
+                Ok(()) => self.monitor.clear(Component::BodyExpiry),
+                Err(fault) => self.monitor.report(Component::BodyExpiry, &fault),
+            }
+            tokio::time::sleep(SWEEP_INTERVAL.min(retention).mul_f32(0.5 + fastrand::f32() / 2.0)).await;
+        }
+    }
+
+    async fn delete_all_before(&self, time: Ticks) -> Result<(), Fault> {
+        let first_to_keep = BlobName::prefix(time);
+        let mut marker = None;
+        loop {
+            let (names, next) = self.container.list(marker).await?;
+            let expired = names.iter().filter(|&name| *name < first_to_keep && BlobName::is_one(name));
+            let deletions: Vec<_> = expired.map(|name| self.container.delete(name)).collect();
+            stream::iter(deletions).buffer_unordered(PARALLEL_DELETES).try_collect::<()>().await?;
+            if next.is_none() || names.last().is_some_and(|last| *last >= first_to_keep) {
+                return Ok(());
+            }
+            marker = next;
+        }
+    }
+}

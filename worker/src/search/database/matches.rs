@@ -1,0 +1,141 @@
+//! Pages and counts the documents that match a filter.
+
+use std::cmp::Ordering;
+
+use futures::TryStreamExt;
+use mongodb::{
+    Collection, Cursor,
+    bson::{Document, RawBsonRef, RawDocument, RawDocumentBuf, doc},
+    options::{CountOptions, FindOptions, Hint},
+};
+
+use super::layout::sort_field;
+use crate::{
+    message::ids::StorageKey,
+    monitor::Fault,
+    search::{Page, Query, Sort},
+    store::document,
+};
+
+/// The matches of a query in one collection.
+pub struct Matches<'a> {
+    pub collection: Collection<RawDocumentBuf>,
+    pub filter: Document,
+    /// The index that serves the filter. A text search takes no hint.
+    pub index: Option<&'static str>,
+    pub query: &'a Query,
+}
+
+/// A match's place in the order, as the database compares it.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Place {
+    number: Option<i64>,
+    text: Option<String>,
+    key: StorageKey,
+}
+
+impl Matches<'_> {
+    /// In two commands, as every product can.
+    pub async fn page(&self) -> Result<Page, Fault> {
+        let (keys, total) = tokio::try_join!(self.keys(), self.count())?;
+        Ok(Page { keys, total })
+    }
+
+    /// In one command, so that a text search runs once.
+    pub async fn page_by_facet(&self) -> Result<Page, Fault> {
+        let Query { skip, limit, time_limit, .. } = *self.query;
+        let pipeline = [
+            doc! {"$match": &self.filter},
+            doc! {"$project": {sort_field(self.query.sort): 1}},
+            doc! {"$facet": {
+                "page": [{"$sort": self.order()}, {"$skip": skip as i64}, {"$limit": limit.max(1) as i64}],
+                "total": [{"$count": "count"}],
+            }},
+        ];
+        let answers = self.collection.aggregate(pipeline).max_time(time_limit).await?;
+        let answer = answers.with_type::<RawDocumentBuf>().try_next().await?.unwrap_or_default();
+        let documents =
+            |name| Ok::<_, Fault>(answer.get_array(name)?.into_iter().flatten().filter_map(RawBsonRef::as_document));
+        let count = documents("total")?.next().and_then(|total| total.get("count").ok()?);
+        let total = count.and_then(|count| count.as_i64().or(count.as_i32().map(i64::from))).unwrap_or(0) as u64;
+        Ok(Page { keys: documents("page")?.take(limit).map(document::key).collect::<Result<_, _>>()?, total })
+    }
+
+    /// The union with the matches in another collection: both are read in order and merged, holding only the page.
+    pub async fn page_with(&self, other: &Self) -> Result<Page, Fault> {
+        let (mut ours, mut theirs) = tokio::try_join!(self.sorted(0, None), other.sorted(0, None))?;
+        let (mut our_next, mut their_next) = (self.next_place(&mut ours).await?, self.next_place(&mut theirs).await?);
+        let mut page = Page::default();
+        loop {
+            let (order, key) = match (&our_next, &their_next) {
+                (None, None) => return Ok(page),
+                (Some(only), None) => (Ordering::Less, only.key),
+                (None, Some(only)) => (Ordering::Greater, only.key),
+                (Some(our), Some(their)) => {
+                    let order = if self.query.ascending { our.cmp(their) } else { their.cmp(our) };
+                    (order, if order.is_le() { our.key } else { their.key })
+                }
+            };
+            if page.total >= self.query.skip as u64 && page.keys.len() < self.query.limit {
+                page.keys.push(key);
+            }
+            page.total += 1;
+            if order.is_le() {
+                our_next = self.next_place(&mut ours).await?;
+            }
+            if order.is_ge() {
+                their_next = self.next_place(&mut theirs).await?;
+            }
+        }
+    }
+
+    async fn keys(&self) -> Result<Vec<StorageKey>, Fault> {
+        if self.query.limit == 0 {
+            return Ok(Vec::new());
+        }
+        let found: Vec<_> = self.sorted(self.query.skip, Some(self.query.limit)).await?.try_collect().await?;
+        found.iter().map(|found| document::key(found)).collect()
+    }
+
+    async fn count(&self) -> Result<u64, Fault> {
+        let options = CountOptions::builder().hint(self.hint()).max_time(self.query.time_limit).build();
+        Ok(self.collection.count_documents(self.filter.clone()).with_options(options).await?)
+    }
+
+    async fn sorted(&self, skip: usize, limit: Option<usize>) -> Result<Cursor<RawDocumentBuf>, Fault> {
+        // Another order needs the documents, which a scan reads sooner than an index that passes most of them.
+        let is_narrow = self.filter.keys().any(|field| !["x", super::layout::IS_SYSTEM].contains(&field.as_str()));
+        let options = FindOptions::builder()
+            .projection(doc! {sort_field(self.query.sort): 1})
+            .sort(self.order())
+            .skip(skip as u64)
+            .limit(limit.map(|limit| limit as i64))
+            .batch_size(10_000)
+            .hint(self.hint().filter(|_| is_narrow || self.query.sort == Sort::TimeSent))
+            .max_time(self.query.time_limit);
+        Ok(self.collection.find(self.filter.clone()).with_options(options.build()).await?)
+    }
+
+    async fn next_place(&self, cursor: &mut Cursor<RawDocumentBuf>) -> Result<Option<Place>, Fault> {
+        cursor.advance().await?.then(|| place(cursor.current())).transpose()
+    }
+
+    fn order(&self) -> Document {
+        let direction = if self.query.ascending { 1 } else { -1 };
+        doc! {sort_field(self.query.sort): direction, "_id": direction}
+    }
+
+    fn hint(&self) -> Option<Hint> {
+        self.index.map(|name| Hint::Name(name.into()))
+    }
+}
+
+/// The projection has left only the sort's field in `q`.
+fn place(found: &RawDocument) -> Result<Place, Fault> {
+    let value = found.get_document("q")?.iter().flatten().next().map(|(_, value)| value);
+    Ok(Place {
+        number: value.and_then(RawBsonRef::as_i64),
+        text: value.and_then(RawBsonRef::as_str).map(str::to_owned),
+        key: document::key(found)?,
+    })
+}

@@ -1,0 +1,165 @@
+//! Splits text into the words that are indexed and searched for. Every engine uses this one tokeniser.
+//!
+//! A *run* is letters and digits. Two runs stay one token across `.` or `@`, and across `-`, `_` or `/` if either has a
+//! digit. A GUID is always a token of its own, without its hyphens, and so is each Chinese or Japanese character.
+//! Each join depends only on its two neighbours, so a search term splits as it does inside any longer text.
+
+use std::fmt::Write;
+
+use twox_hash::XxHash3_64;
+
+/// A longer token keeps this much, and a hash of the whole.
+const LONGEST_TOKEN: usize = 200;
+
+/// Calls `emit` with each token of `text`, in lower case.
+pub fn each_token(text: &str, mut emit: impl FnMut(&str)) {
+    let mut token = String::new();
+    let mut flush = |token: &mut String| {
+        if token.len() > LONGEST_TOKEN {
+            let hash = XxHash3_64::oneshot(token.as_bytes());
+            token.truncate(token.floor_char_boundary(LONGEST_TOKEN));
+            let _ = write!(token, "#{hash:x}");
+        }
+        if !token.is_empty() {
+            emit(token);
+        }
+        token.clear();
+    };
+    let (mut rest, mut previous) = (text, Kind::Alone);
+    while let Some(start) = rest.find(char::is_alphanumeric) {
+        let (gap, from_run) = rest.split_at(start);
+        let (run, kind) = take_run(from_run);
+        let joins = match (previous, gap, kind) {
+            (Kind::Alone | Kind::Guid, ..) | (.., Kind::Alone | Kind::Guid) => false,
+            (_, "." | "@", _) => true,
+            (_, "-" | "_" | "/", _) => previous == Kind::WithDigit || kind == Kind::WithDigit,
+            _ => false,
+        };
+        if joins {
+            token.push_str(gap);
+        } else {
+            flush(&mut token);
+        }
+        match kind {
+            Kind::Guid => run.split('-').for_each(|group| push_folded(&mut token, group)),
+            _ => push_folded(&mut token, run),
+        }
+        (rest, previous) = (&from_run[run.len()..], kind);
+    }
+    flush(&mut token);
+}
+
+/// The tokens of `text`.
+pub fn tokens(text: &str) -> Vec<String> {
+    let mut tokens = Vec::new();
+    each_token(text, |token| tokens.push(token.to_owned()));
+    tokens
+}
+
+/// Appends `text` in the one case that tokens have.
+pub fn push_folded(token: &mut String, text: &str) {
+    if text.is_ascii() {
+        let start = token.len();
+        token.push_str(text);
+        return token[start..].make_ascii_lowercase();
+    }
+    // Through upper case, so that both Greek sigmas, and ß and ss, come out the same.
+    token.extend(text.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase).filter(|&c| c != '\u{307}'));
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Letters,
+    WithDigit,
+    Guid,
+    Alone,
+}
+
+/// `text` starts with a letter or digit.
+fn take_run(text: &str) -> (&str, Kind) {
+    let mut kind = Kind::Letters;
+    let mut length = text.len();
+    for (index, c) in text.char_indices() {
+        if c.is_ascii_digit() {
+            kind = Kind::WithDigit;
+        } else if c.is_ascii_alphabetic() {
+        } else if index == 0 && stands_alone(c) {
+            return (&text[..c.len_utf8()], Kind::Alone);
+        } else if stands_alone(c) || !c.is_alphanumeric() {
+            length = index;
+            break;
+        }
+    }
+    let is_hex = |bytes: &[u8]| bytes.iter().all(u8::is_ascii_hexdigit);
+    match (length, text.as_bytes()) {
+        (32, bytes) if is_hex(&bytes[..32]) => (&text[..32], Kind::Guid),
+        (8, bytes) if is_hyphenated_guid(bytes) => (&text[..36], Kind::Guid),
+        _ => (&text[..length], kind),
+    }
+}
+
+fn is_hyphenated_guid(bytes: &[u8]) -> bool {
+    let fits = |(index, byte): (usize, &u8)| match index {
+        8 | 13 | 18 | 23 => *byte == b'-',
+        36 => !byte.is_ascii_alphanumeric(),
+        _ => byte.is_ascii_hexdigit(),
+    };
+    bytes.len() >= 36 && bytes.iter().take(37).enumerate().all(fits)
+}
+
+/// The scripts that are written without spaces between words.
+fn stands_alone(c: char) -> bool {
+    matches!(c,
+        '\u{e00}'..='\u{eff}'
+        | '\u{1000}'..='\u{109f}'
+        | '\u{1780}'..='\u{17ff}'
+        | '\u{3005}'..='\u{30ff}'
+        | '\u{3400}'..='\u{9fff}'
+        | '\u{f900}'..='\u{faff}'
+        | '\u{ff66}'..='\u{ff9f}'
+        | '\u{20000}'..='\u{3ffff}')
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn names_numbers_and_addresses_stay_whole() {
+        for (text, expected) in [
+            ("Shop.Sales.PlaceOrder, Shop", "shop.sales.placeorder shop"),
+            (r#"{"Id":"A-1001","At":2026-03-14,"Sum":[42.5,7]}"#, "id a-1001 at 2026-03-14 sum 42.5 7"),
+            ("forty-two order_id Ada@Shop.example. The end.", "forty two order id ada@shop.example the end"),
+            ("Señal ΟΔΟΣ οδος Straße İstanbul", "señal οδοσ οδοσ strasse istanbul"),
+            ("订单A1完了しました", "订 单 a1 完 了 し ま し た"),
+        ] {
+            assert_eq!(tokens(text).join(" "), expected);
+        }
+    }
+
+    #[test]
+    fn a_guid_is_one_token_in_any_spelling_and_place() {
+        let guid = "d01cdda1d4e946acb253e8ff1a105253";
+        assert_eq!(tokens("Shop.Policy:D01CDDA1-D4E9-46AC-B253-E8FF1A105253:New"), ["shop.policy", guid, "new"]);
+        assert_eq!(tokens("order-d01cdda1-d4e9-46ac-b253-e8ff1a105253/2"), ["order", guid, "2"]);
+        assert_eq!(tokens(&format!("00-{guid}-01")), ["00", guid, "01"]);
+    }
+
+    #[test]
+    fn long_tokens_are_short_and_still_differ() {
+        let [first, second] = ["a", "b"].map(|end| tokens(&("é".repeat(5000) + end)).remove(0));
+        assert!(first != second && first.len() < 255);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_term_splits_alone_as_it_does_in_a_text(parts in proptest::array::uniform3(r"[a-f0-9.@/_é订-]{0,40}|.{0,20}")) {
+            let apart: Vec<_> = parts.iter().flat_map(|part| tokens(part)).collect();
+            prop_assert_eq!(tokens(&parts.join("\":\"")), apart);
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The settings of the database, the bodies and the search engine.
+
+use std::time::Duration;
+
+use auditorium_contract::{
+    choice::{BodyStorageType, Product, SearchEngine},
+    setting::*,
+    value::{self, InvalidValue},
+};
+
+use super::{Environment, HOUR, Result, SECOND, SettingError, required};
+use crate::{
+    bodies::{Account, BlobSettings},
+    message::record::Keeping,
+    pipeline::backpressure::Thresholds,
+    search::SearchSettings,
+    store::DatabaseSettings,
+};
+
+pub fn database(environment: &Environment) -> Result<DatabaseSettings> {
+    let name = |text: &str| match text.len() < 64 && !text.contains(['/', '\\', '.', ' ', '"', '$']) {
+        true => Ok(text.to_owned()),
+        false => Err(InvalidValue::from("use up to 63 characters, and none of / \\ . \" $ or space")),
+    };
+    Ok(DatabaseSettings {
+        url: required(DATABASE_CONNECTION_STRING, |setting| environment.secret(setting, DatabaseSettings::parse_url))?,
+        name: environment.read(DATABASE_NAME, name)?,
+        ca_file: environment.file(DATABASE_CA_FILE)?,
+        product: environment.read(DATABASE_PRODUCT, str::parse)?.unwrap_or(Product::Auto),
+        write_timeout: write_timeout(environment)?,
+    })
+}
+
+/// ServiceControl allows 0, and takes it for the default.
+fn write_timeout(environment: &Environment) -> Result<Duration> {
+    Ok(SECOND * environment.count(WRITE_TIMEOUT, 0..=3600)?.filter(|&seconds| seconds > 0).unwrap_or(60))
+}
+
+pub fn keeping(environment: &Environment) -> Result<Keeping> {
+    let retention_range = match environment.flag(VALIDATE_CONFIG, true)? {
+        true => RETENTION_RANGE,
+        false => SECOND..=HOUR * 24 * 36_500,
+    };
+    let body_size = |text: &str| {
+        let size = usize::try_from(value::size(text)?).ok().filter(|&size| size > 0);
+        size.ok_or("use 1 byte or more".into())
+    };
+    Ok(Keeping {
+        retention: environment.duration(AUDIT_RETENTION_PERIOD, retention_range)?.unwrap_or(HOUR * 24 * 7),
+        bodies: environment.read(BODY_STORAGE_TYPE, str::parse)?.unwrap_or(BodyStorageType::Database),
+        max_body_size: environment.read(MAX_BODY_SIZE_TO_STORE, body_size)?.unwrap_or(100 << 10),
+    })
+}
+
+pub fn blobs(environment: &Environment, bodies: BodyStorageType) -> Result<Option<BlobSettings>> {
+    let container = environment.read(BLOB_CONTAINER_NAME, value::container_name)?.unwrap_or("message-bodies".into());
+    match environment.secret(BLOB_CONNECTION_STRING, Account::parse)? {
+        Some(account) => Ok(Some(BlobSettings { account, container, timeout: write_timeout(environment)? })),
+        None if bodies == BodyStorageType::Blob => Err(SettingError::Missing(BLOB_CONNECTION_STRING)),
+        None => Ok(None),
+    }
+}
+
+pub fn search(environment: &Environment) -> Result<SearchSettings> {
+    Ok(SearchSettings {
+        engine: environment.read(SEARCH_ENGINE, str::parse)?.unwrap_or(SearchEngine::Database),
+        bodies: environment.flag(SEARCH_BODIES, true)?,
+    })
+}
+
+pub fn backpressure(environment: &Environment) -> Result<Option<Thresholds>> {
+    let thresholds = Thresholds {
+        write_latency: environment.duration(BACKPRESSURE_WRITE_LATENCY, WRITE_LATENCY_RANGE)?.unwrap_or(3 * SECOND),
+        dirty_cache: f64::from(environment.count(BACKPRESSURE_DIRTY_CACHE_PERCENT, 1..=100)?.unwrap_or(18)) / 100.0,
+    };
+    Ok(environment.flag(BACKPRESSURE_ENABLED, true)?.then_some(thresholds))
+}
