@@ -52,11 +52,11 @@ async fn deadlocks_failovers_and_overload_are_retried() {
     let rig = Rig::with_own_database().await.with_blobs().await.with(&[("SearchEngine", "Database")]);
     let (worker, mut messages) = (rig.worker(&[("Database_BodyWriterBatchTimeout", "20ms")]).await, Vec::new());
     for (mut failure, reason) in [
+        (doc! {"closeConnection": true}, "Unreachable"),
         (doc! {"errorCode": 112}, "WriteConflict"),
         (doc! {"errorCode": 11602}, "Failover"),
         (doc! {"errorCode": 16500}, "Overloaded"),
         (doc! {"errorCode": 1}, "\"Error"),
-        (doc! {"closeConnection": true}, "Unreachable"),
         (doc! {"writeConcernError": {"code": 64, "errmsg": "waiting for replication timed out"}}, "Timeout"),
     ] {
         failure.insert("failCommands", vec!["insert", "bulkWrite"]);

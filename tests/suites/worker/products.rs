@@ -72,7 +72,10 @@ async fn a_user_with_only_read_write_over_tls() {
     ];
     let mut rig = on(Mongo::VERSION, &[&tls[..], &["--auth"]].concat()).await;
     let name = rig.database.name().to_owned();
-    rig.mongo.admin(doc! {"createUser": "ada", "pwd": "p@ss", "roles": [{"role": "readWrite", "db": &name}]}).await;
+    rig.mongo.admin(doc! {"createUser": "root", "pwd": "root", "roles": ["root"]}).await;
+    let root = mongodb::Client::with_uri_str(format!("mongodb://root:root@{}", rig.mongo.address())).await.unwrap();
+    let user = doc! {"createUser": "ada", "pwd": "p@ss", "roles": [{"role": "readWrite", "db": &name}]};
+    root.database("admin").run_command(user).await.unwrap();
     let url = format!("mongodb://ada:p%40ss@{}/{name}?authSource=admin", rig.mongo.address());
     rig.database = mongodb::Client::with_uri_str(&url).await.unwrap().database(&name);
     let rig = rig.with(&[("Database_ConnectionString", &format!("{url}&tls=true"))]);

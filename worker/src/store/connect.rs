@@ -91,6 +91,8 @@ async fn client_options(settings: &DatabaseSettings) -> Result<ClientOptions, Fa
     let mut options = ClientOptions::parse(settings.url.clone()).await?;
     options.app_name.get_or_insert_with(|| "audit-worker".into());
     options.server_selection_timeout.get_or_insert(Duration::from_secs(5));
+    // The driver learns only at a heartbeat that a server is usable again.
+    options.heartbeat_freq.get_or_insert(Duration::from_secs(2));
     // What is acknowledged must survive a crash or a failover, whatever the URL asks for.
     options.write_concern = Some(WriteConcern::builder().w(Acknowledgment::Majority).journal(true).build());
     options.selection_criteria = Some(ReadPreference::Primary.into());
