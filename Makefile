@@ -51,9 +51,10 @@ bench: ## Measure the whole path; ARGS=--help lists the options
 image: ## Write target/image.tar, without Docker
 	$(SCRIPTS)/image
 
-generate: ## Rewrite the CRD, its copy in the chart and the field reference from the Rust types
+generate: ## Rewrite the CRD, the OpenAPI document and the references in docs/ from the code
 	cargo build $(WORKSPACE) --bin crdgen
 	"$(TARGET)/debug/crdgen"
+	AUDITORIUM_GENERATE=1 cargo test $(WORKSPACE) --lib references
 
 # --all-targets leaves out the cluster tests, as they run only when named.
 lint: ## Check the Rust, the scripts, the charts and the Python

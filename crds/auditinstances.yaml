@@ -37,6 +37,156 @@ spec:
           spec:
             description: Which queue to drain, where to store its messages, and how fast.
             properties:
+              api:
+                default: {}
+                description: 'The HTTP API: its pods, limits and security.'
+                properties:
+                  authentication:
+                    description: If present, requests need an OpenID Connect bearer token.
+                    properties:
+                      audience:
+                        description: The audience that a token must name, the same as the primary's.
+                        maxLength: 255
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must not be empty
+                          rule: self.trim() != ''
+                      authority:
+                        description: The URL of the token issuer, the same as the ServiceControl primary's.
+                        type: string
+                      caSecretRef:
+                        description: The Secret key that holds the certificate authorities to trust for the issuer, as PEM.
+                        properties:
+                          key:
+                            default: ca.crt
+                            description: The key in that Secret.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be a key of a Secret: letters, digits, dashes, dots and underscores'
+                              rule: self.matches('^[-._a-zA-Z0-9]+$')
+                          name:
+                            description: The name of a Secret in the instance's namespace.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be the name of a Secret: lower-case letters, digits, dashes and dots'
+                              rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                        required:
+                        - name
+                        type: object
+                      requireHttpsMetadata:
+                        description: If false, the issuer may use plain HTTP.
+                        type: boolean
+                      roleBasedAuthorization:
+                        description: If true, reading needs the role reader, and retrying or deleting failed imports needs writer or admin. By default any valid token may do everything.
+                        type: boolean
+                      rolesClaim:
+                        description: The claim that holds the roles, or a dotted path to it. The default is roles.
+                        type: string
+                      subjectIdClaim:
+                        description: The claim that identifies the caller in the log. The default is sub.
+                        type: string
+                      subjectNameClaim:
+                        description: The claim that names the caller in the log. The default is preferred_username.
+                        type: string
+                      validateAudience:
+                        description: If false, a token may name any audience.
+                        type: boolean
+                      validateIssuer:
+                        description: If false, a token may name any issuer.
+                        type: boolean
+                      validateLifetime:
+                        description: If false, a token may have expired.
+                        type: boolean
+                    required:
+                    - audience
+                    - authority
+                    type: object
+                  cors:
+                    description: Which sites may call the API from a browser. The default is any.
+                    properties:
+                      allowedOrigins:
+                        description: The origins that may call, such as https://pulse.example.com. An empty list allows none.
+                        items:
+                          type: string
+                        type: array
+                    type: object
+                  forwardedHeaders:
+                    description: Whose X-Forwarded headers are believed. The default is everybody's.
+                    properties:
+                      enabled:
+                        description: If false, they are ignored.
+                        type: boolean
+                      knownProxies:
+                        description: The only addresses and networks whose headers are believed, such as 10.0.0.0/8.
+                        items:
+                          type: string
+                        type: array
+                    type: object
+                  maxConcurrentQueries:
+                    description: How many queries one pod runs at once. The default is 8. Must be 1 to 64.
+                    format: int64
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be 1 to 64
+                      rule: self >= 1 && self <= 64
+                    maximum: 4294967295
+                  queryTimeout:
+                    description: How long a query may take, in the database too. The default is 30s. Must be a duration from 100ms to 1h, such as 30s.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration from 100ms to 1h, such as 30s
+                      rule: 'type(self) == int ? self >= 1 : self.matches(''^[^-]*[1-9]'')'
+                  replicas:
+                    description: How many pods serve only the API, in a Deployment called NAME-api. Above 0, the Service leads only to them, so that queries take nothing from ingestion. The default is 0. Must be 0 to 100.
+                    format: int64
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be 0 to 100
+                      rule: self >= 0 && self <= 100
+                    maximum: 4294967295
+                  tls:
+                    description: HTTPS, served by the pods or by a proxy in front of them.
+                    properties:
+                      hsts:
+                        description: If present, answers over HTTPS have a Strict-Transport-Security header.
+                        properties:
+                          includeSubDomains:
+                            description: Whether it covers subdomains.
+                            type: boolean
+                          maxAgeSeconds:
+                            description: How long browsers remember it. The default is a year. Must be 0 to 4294967295.
+                            format: int64
+                            type: integer
+                            x-kubernetes-validations:
+                            - message: must be 0 to 4294967295
+                              rule: self >= 0 && self <= 4294967295
+                            maximum: 4294967295
+                        type: object
+                      redirectPort:
+                        description: If present, a request that reached a proxy by plain HTTP is redirected to HTTPS on this port. Must be 1 to 65535.
+                        format: int64
+                        type: integer
+                        x-kubernetes-validations:
+                        - message: must be 1 to 65535
+                          rule: self >= 1 && self <= 65535
+                        maximum: 4294967295
+                      secretRef:
+                        description: A Secret with the keys `tls.crt` and `tls.key`. If present, the API's port serves HTTPS.
+                        properties:
+                          name:
+                            description: The name of a Secret in the instance's namespace.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be the name of a Secret: lower-case letters, digits, dashes and dots'
+                              rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                        required:
+                        - name
+                        type: object
+                    type: object
+                type: object
               backpressure:
                 default: {}
                 description: When workers slow down for the database's sake.
@@ -387,6 +537,20 @@ spec:
                     default: true
                     description: Whether workers create the queues that they need. If false, they must exist already.
                     type: boolean
+                  forwardTo:
+                    description: If present, each stored message is sent on to this queue.
+                    maxLength: 255
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must not be empty
+                      rule: self.trim() != ''
+                  serviceControlQueue:
+                    description: The ServiceControl primary's queue, usually Particular.ServiceControl. If present, the primary is told of new endpoints and gets the custom checks.
+                    maxLength: 255
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must not be empty
+                      rule: self.trim() != ''
                   type:
                     description: The transport and topology that the endpoints use. ServiceControl's older names for them work too. Must be one of RabbitMQ.QuorumConventionalRouting, RabbitMQ.QuorumDirectRouting, RabbitMQ.ClassicConventionalRouting, RabbitMQ.ClassicDirectRouting, in any letter case.
                     maxLength: 255

@@ -10,7 +10,7 @@ use std::{
 use k8s_openapi::NamespaceResourceScope;
 use kube::{
     Api, Client, Resource, ResourceExt,
-    api::{Patch, PatchParams},
+    api::{DeleteParams, Patch, PatchParams, Preconditions},
     runtime::{
         events::EventType,
         reflector::{ObjectRef, Store},
@@ -119,6 +119,24 @@ impl<K: Child> Children<K> {
         Ok(applied)
     }
 
+    /// Deletes the instance's child called `name`, if it has one.
+    pub async fn remove(&self, instance: &Instance, name: &str) -> Result<(), Health> {
+        let cached = self.cache.get(&ObjectRef::new(name).within(instance.namespace()));
+        let Some(live) = cached.filter(|live| check_ownership(instance, &**live).is_ok()) else { return Ok(()) };
+        let only_this =
+            DeleteParams::background().preconditions(Preconditions { uid: live.uid(), resource_version: None });
+        let kind = K::kind(&());
+        match self.api(instance).delete(name, &only_this).await {
+            Ok(_) => {
+                let note = format!("{kind} \"{name}\" is no longer wanted, and was deleted");
+                events::publish(&self.client, instance, EventType::Normal, "Deleted", &note).await;
+                Ok(())
+            }
+            Err(kube::Error::Api(status)) if status.is_not_found() || status.is_conflict() => Ok(()),
+            Err(error) => Err(api_error("delete", &kind, name, &error)),
+        }
+    }
+
     /// Drops what is remembered about children that no longer exist.
     pub fn forget_deleted(&self) {
         self.last_applies().retain(|key, _| self.cache.get(key).is_some());
@@ -198,11 +216,14 @@ mod tests {
     use k8s_openapi::api::core::v1::Service;
 
     use super::*;
-    use crate::{children::service, fixtures::instance};
+    use crate::{
+        children::service,
+        fixtures::{instance, plan},
+    };
 
     fn ownership(change: impl FnOnce(&mut Service)) -> Result<(), Reason> {
         let instance = instance(json!({}));
-        let mut live = service(&instance);
+        let mut live = service(&instance, &plan(json!({})).unwrap());
         change(&mut live);
         check_ownership(&instance, &live).map_err(|health| health.reason)
     }
@@ -228,7 +249,7 @@ mod tests {
 
     #[test]
     fn a_fingerprint_follows_spec_and_labels_but_not_status() {
-        let original = service(&instance(json!({})));
+        let original = service(&instance(json!({})), &plan(json!({})).unwrap());
         let differs = |change: fn(&mut Service)| {
             let mut changed = original.clone();
             change(&mut changed);

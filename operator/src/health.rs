@@ -17,7 +17,7 @@ pub enum Reason {
     ProgressDeadlineExceeded,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum State {
     Ready,
     /// It may become ready with no change to the instance.
@@ -51,6 +51,12 @@ pub struct Health {
     pub message: String,
 }
 
+impl Health {
+    pub fn or_worse(self, other: Self) -> Self {
+        if other.reason.state() > self.reason.state() { other } else { self }
+    }
+}
+
 /// Judges a Deployment that has just been applied. `was_ready` is whether the instance was ready with its present spec.
 pub fn of_rollout(deployment: &Deployment, minimum: i32, was_ready: bool) -> Health {
     let status = deployment.status.clone().unwrap_or_default();
@@ -72,7 +78,7 @@ pub fn of_rollout(deployment: &Deployment, minimum: i32, was_ready: bool) -> Hea
         Some(refusal) => format!("Pods cannot be created: {refusal}"),
         None => format!(
             "A worker is ready once it has reached the database and the broker; if that takes long, see the events and \
-             logs of the pods labelled app.kubernetes.io/instance={name}"
+             logs of the pods of Deployment \"{name}\""
         ),
     };
     if condition("ProgressDeadlineExceeded").is_some() {

@@ -15,7 +15,8 @@ use serde_json::json;
 use crate::{
     MANAGER, WorkerImage,
     apply::Children,
-    children, events,
+    children::{self, Role},
+    events,
     health::{self, Health, Reason, State},
     instance::Instance,
     plan::Plan,
@@ -66,23 +67,58 @@ async fn converge(
     let plan = Plan::new(instance).map_err(|invalid| Reason::InvalidSpec.because(invalid.0))?;
 
     // Every name is checked before anything is written, so that a conflict leaves no half of an instance.
-    let deployment = context.deployments.find(instance, instance.name()).await?;
     let service = context.services.find(instance, instance.name()).await?;
-    let budget = context.budgets.find(instance, instance.name()).await?;
+    let ingest = Pods::find(instance, Role::Ingest, context).await?;
+    let api = if plan.api_replicas > 0 { Some(Pods::find(instance, Role::Api, context).await?) } else { None };
 
-    let replicas = plan.replicas(deployment.as_ref().and_then(|live| live.spec.as_ref()?.replicas));
-    let desired = children::deployment(instance, &plan, &context.image, replicas);
-    let deployment = context.deployments.apply(instance, deployment, desired).await?;
-    context.services.apply(instance, service, children::service(instance)).await?;
-    context.budgets.apply(instance, budget, children::budget(instance)).await?;
+    let replicas = plan.replicas(ingest.deployment.as_ref().and_then(|live| live.spec.as_ref()?.replicas));
+    let deployment = ingest.apply(instance, &plan, replicas, context).await?;
+    context.services.apply(instance, service, children::service(instance, &plan)).await?;
+    let was_ready = status::is_ready_at(previous, instance.generation());
+    let mut health = health::of_rollout(&deployment, plan.scaling.min_replicas, was_ready);
+    if let Some(api) = api {
+        let deployment = api.apply(instance, &plan, plan.api_replicas, context).await?;
+        health = health.or_worse(health::of_rollout(&deployment, 1, was_ready));
+    } else {
+        context.deployments.remove(instance, &Role::Api.name(instance)).await?;
+        context.budgets.remove(instance, &Role::Api.name(instance)).await?;
+    }
 
     // Pods wait for a missing Secret by themselves. That is the better explanation, also once their deadline is past.
-    let was_ready = status::is_ready_at(previous, instance.generation());
-    let health = match secrets::check(&context.client, instance.namespace(), &plan.environment.secret_keys).await {
-        Ok(()) => health::of_rollout(&deployment, plan.scaling.min_replicas, was_ready),
-        Err(health) => health,
-    };
-    Ok((health, Applied { deployment, tuning: plan.tuning, api_url: children::api_url(instance) }))
+    let missing = secrets::check(&context.client, instance.namespace(), &plan.environment.secret_keys).await.err();
+    let api_url = children::api_url(instance, &plan);
+    Ok((missing.unwrap_or(health), Applied { deployment, tuning: plan.tuning, api_url }))
+}
+
+/// The children that belong to one role, as far as they exist.
+struct Pods {
+    role: Role,
+    deployment: Option<Deployment>,
+    budget: Option<PodDisruptionBudget>,
+}
+
+impl Pods {
+    async fn find(instance: &Instance, role: Role, context: &Context) -> Result<Self, Health> {
+        let name = role.name(instance);
+        Ok(Self {
+            role,
+            deployment: context.deployments.find(instance, &name).await?,
+            budget: context.budgets.find(instance, &name).await?,
+        })
+    }
+
+    async fn apply(
+        self,
+        instance: &Instance,
+        plan: &Plan,
+        replicas: i32,
+        context: &Context,
+    ) -> Result<Deployment, Health> {
+        let desired = children::deployment(instance, self.role, plan, &context.image, replicas);
+        let deployment = context.deployments.apply(instance, self.deployment, desired).await?;
+        context.budgets.apply(instance, self.budget, children::budget(instance, self.role)).await?;
+        Ok(deployment)
+    }
 }
 
 /// Returns false if the instance has changed or gone since it was read. The watch then brings the news.

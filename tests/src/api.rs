@@ -1,9 +1,9 @@
 //! A client of the worker's API.
 
-use reqwest::{Response, StatusCode};
+use reqwest::{Method, Response, StatusCode};
 use serde_json::Value;
 
-use crate::until;
+use crate::{strict, until};
 
 /// The API at one address.
 #[derive(Clone)]
@@ -24,6 +24,13 @@ pub struct List {
 }
 
 impl List {
+    /// Reads it as the primary does.
+    pub async fn read(response: Response) -> Self {
+        let response = succeeded(response).await;
+        let total: i32 = response.headers()["total-count"].to_str().unwrap().parse().unwrap();
+        Self { rows: serde_json::from_value(read(response, strict::MESSAGES).await).unwrap(), total: total as usize }
+    }
+
     /// The rows' message ids, in order.
     pub fn ids(&self) -> Vec<&str> {
         self.rows.iter().map(|row| row["message_id"].as_str().unwrap()).collect()
@@ -54,9 +61,18 @@ impl Api {
 
     /// Gets a list of messages.
     pub async fn list(&self, path: &str) -> List {
-        let response = succeeded(self.get(path).await).await;
-        let total = response.headers()["total-count"].to_str().unwrap().parse().unwrap();
-        List { rows: response.json().await.unwrap(), total }
+        List::read(self.get(path).await).await
+    }
+
+    /// Gets a path whose answer the primary must be able to read as `kind`.
+    pub async fn strictly(&self, path: &str, kind: strict::Kind) -> Value {
+        read(self.get(path).await, kind).await
+    }
+
+    /// Makes a request without a body, and returns the status and the JSON.
+    pub async fn call(&self, method: Method, path: &str) -> (u16, Value) {
+        let response = self.http.request(method, format!("{}{path}", self.url)).send().await.unwrap();
+        (response.status().as_u16(), response.json().await.unwrap())
     }
 
     /// The first page of a search.
@@ -106,6 +122,15 @@ impl Api {
 /// Text as part of a path or a query.
 pub fn encode(text: &str) -> String {
     url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
+}
+
+async fn read(response: Response, kind: strict::Kind) -> Value {
+    let response = succeeded(response).await;
+    assert_eq!(response.headers()["content-type"], "application/json; charset=utf-8");
+    assert_eq!(response.headers()["x-particular-version"], "6.19.0");
+    let value = response.json().await.unwrap();
+    kind.check(&value).unwrap();
+    value
 }
 
 async fn succeeded(response: Response) -> Response {

@@ -7,6 +7,7 @@
 pub mod api;
 pub mod certificates;
 pub mod cluster;
+pub mod issuer;
 pub mod link;
 pub mod messages;
 pub mod process;
@@ -14,6 +15,7 @@ pub mod queue;
 pub mod rig;
 pub mod servers;
 pub mod stand_in;
+pub mod strict;
 pub mod worker;
 
 use std::time::{Duration, Instant};
@@ -56,5 +58,11 @@ pub fn unique(prefix: &str) -> String {
 pub fn http() -> reqwest::Client {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let authority = reqwest::Certificate::from_pem(&std::fs::read(&certificates::shared().ca).unwrap()).unwrap();
-    reqwest::Client::builder().no_proxy().tls_certs_only([authority]).timeout(PATIENCE).build().unwrap()
+    reqwest::Client::builder()
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
+        .tls_certs_only([authority])
+        .timeout(PATIENCE)
+        .build()
+        .unwrap()
 }

@@ -48,6 +48,12 @@ impl Message {
         (0..count).map(|number| Self::good(&format!("{prefix}-{number}"))).collect()
     }
 
+    /// A saga update with this body.
+    pub fn saga_update(body: impl ToString) -> Self {
+        let bare = Self { native_id: crate::unique("update"), body: body.to_string().into(), ..Self::default() };
+        bare.with("EnclosedMessageTypes", "ServiceControl.EndpointPlugin.Messages.SagaState.SagaUpdatedMessage")
+    }
+
     /// Sets a header. A name without a dot is one of `NServiceBus.`.
     pub fn with(mut self, name: &str, value: &str) -> Self {
         self.headers.insert(full_name(name), value.into());

@@ -3,8 +3,10 @@
 use std::{borrow::Borrow, time::Duration};
 
 use lapin::{
-    BasicProperties, Channel, Connection, ConnectionProperties,
-    options::{BasicPublishOptions, ConfirmSelectOptions, QueueDeclareOptions},
+    BasicProperties, Channel, Connection, ConnectionProperties, ExchangeKind,
+    options::{
+        BasicGetOptions, BasicPublishOptions, ConfirmSelectOptions, ExchangeDeclareOptions, QueueDeclareOptions,
+    },
     types::{AMQPValue, FieldTable},
 };
 
@@ -72,6 +74,44 @@ impl Queue {
             self.channel.basic_publish(exchange.into(), key.into(), mandatory, body, properties).await.unwrap();
         let confirmation = confirm.await.unwrap();
         assert!(confirmation.is_ack() && confirmation.take_message().is_none(), "{} took no message", self.name);
+    }
+
+    /// Declares a quorum queue with the exchange of the conventional topology.
+    pub async fn declare_conventional(rabbit: &Rabbit, name: &str) -> Self {
+        let queue = Self::declare(rabbit, name).await;
+        let durable = ExchangeDeclareOptions { durable: true, ..Default::default() };
+        queue
+            .channel
+            .exchange_declare(name.into(), ExchangeKind::Fanout, durable, FieldTable::default())
+            .await
+            .unwrap();
+        queue
+            .channel
+            .queue_bind(name.into(), name.into(), "".into(), Default::default(), FieldTable::default())
+            .await
+            .unwrap();
+        queue
+    }
+
+    /// Waits for `count` messages, and takes them.
+    pub async fn take(&self, count: usize) -> Vec<(Message, BasicProperties)> {
+        let mut taken = Vec::new();
+        while taken.len() < count {
+            let get = async || {
+                self.channel.basic_get(self.name.as_str().into(), BasicGetOptions { no_ack: true }).await.unwrap()
+            };
+            let delivery = crate::eventually(&format!("a message in {}", self.name), get).await.delivery;
+            let headers = delivery.properties.headers().iter().flatten();
+            let message = Message {
+                native_id: delivery.properties.message_id().as_ref().unwrap().to_string(),
+                headers: headers
+                    .filter_map(|(name, value)| Some((name.to_string(), value.as_long_string()?.to_string())))
+                    .collect(),
+                body: delivery.data.clone(),
+            };
+            taken.push((message, delivery.properties.clone()));
+        }
+        taken
     }
 
     /// How many messages wait, not counting those that a consumer holds.

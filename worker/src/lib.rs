@@ -1,15 +1,18 @@
 //! Drains an NServiceBus audit queue into MongoDB, and serves the API of a ServiceControl Audit instance.
 //!
 //! The modules follow the data: [`transport`] delivers, [`message`] interprets, [`pipeline`] batches, [`store`] and
-//! [`bodies`] keep, [`search`] finds and [`api`] answers. [`command`] wires them together from the [`settings`], and all report to the
-//! [`monitor`].
+//! [`bodies`] keep, [`outbox`] sends what follows, [`search`] finds and [`api`] answers. [`command`] wires them
+//! together from the [`settings`], and all report to the [`monitor`].
 
 pub mod api;
 pub mod bodies;
 pub mod command;
 pub mod message;
 pub mod monitor;
+pub mod outbox;
 pub mod pipeline;
+#[cfg(test)]
+mod references;
 pub mod search;
 pub mod settings;
 pub mod storage;

@@ -2,6 +2,7 @@
 
 #![allow(clippy::duplicated_attributes, reason = "clippy takes printer columns of one type for duplicates")]
 
+mod api;
 mod ingestion;
 mod pods;
 mod secrets;
@@ -13,7 +14,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::{ingestion::*, pods::*, secrets::*, storage::*, transport::*};
+pub use self::{api::*, ingestion::*, pods::*, secrets::*, storage::*, transport::*};
 use crate::{AuditInstanceStatus, Scalar, rules};
 
 /// Which queue to drain, where to store its messages, and how fast.
@@ -70,6 +71,10 @@ pub struct AuditInstanceSpec {
     #[serde(default)]
     #[schemars(transform = rules::rule("self.minReplicas <= self.maxReplicas", "minReplicas must not be above maxReplicas"))]
     pub scaling: Scaling,
+
+    /// The HTTP API: its pods, limits and security.
+    #[serde(default)]
+    pub api: Api,
 
     /// CPU and memory for each worker pod. If `cpu` is named nowhere, 100m is requested. If `memory` is named nowhere,
     /// 128Mi is requested and 256Mi is the limit.

@@ -22,6 +22,15 @@ pub struct Transport {
     #[schemars(transform = rules::not_blank)]
     pub audit_queue: String,
 
+    /// The ServiceControl primary's queue, usually Particular.ServiceControl. If present, the primary is told of new
+    /// endpoints and gets the custom checks.
+    #[schemars(transform = rules::not_blank)]
+    pub service_control_queue: Option<String>,
+
+    /// If present, each stored message is sent on to this queue.
+    #[schemars(transform = rules::not_blank)]
+    pub forward_to: Option<String>,
+
     /// Whether workers create the queues that they need. If false, they must exist already.
     #[serde(default = "yes")]
     pub create_queues: bool,

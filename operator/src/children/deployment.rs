@@ -5,10 +5,10 @@ use k8s_openapi::{
     apimachinery::pkg::util::intstr::IntOrString,
 };
 
-use super::{WorkerImage, pod};
+use super::{Role, WorkerImage, pod};
 use crate::{instance::Instance, plan::Plan};
 
-pub fn deployment(instance: &Instance, plan: &Plan, image: &WorkerImage, replicas: i32) -> Deployment {
+pub fn deployment(instance: &Instance, role: Role, plan: &Plan, image: &WorkerImage, replicas: i32) -> Deployment {
     // No working pod goes before its replacement is ready, so a bad change stops no ingestion.
     let rolling_update = RollingUpdateDeployment {
         max_unavailable: Some(IntOrString::Int(0)),
@@ -16,8 +16,8 @@ pub fn deployment(instance: &Instance, plan: &Plan, image: &WorkerImage, replica
     };
     let spec = DeploymentSpec {
         replicas: Some(replicas),
-        selector: super::selector(instance),
-        template: pod::template(instance, plan, image),
+        selector: super::selector(instance, role),
+        template: pod::template(instance, role, plan, image),
         strategy: Some(DeploymentStrategy {
             type_: Some("RollingUpdate".into()),
             rolling_update: Some(rolling_update),
@@ -25,7 +25,7 @@ pub fn deployment(instance: &Instance, plan: &Plan, image: &WorkerImage, replica
         revision_history_limit: Some(2),
         ..DeploymentSpec::default()
     };
-    Deployment { metadata: super::metadata(instance), spec: Some(spec), status: None }
+    Deployment { metadata: super::metadata(instance, role), spec: Some(spec), status: None }
 }
 
 #[cfg(test)]
@@ -37,7 +37,8 @@ mod tests {
 
     fn built(changes: Value, replicas: i32) -> Value {
         let instance = instance(changes);
-        serde_json::to_value(deployment(&instance, &Plan::new(&instance).unwrap(), &image(), replicas)).unwrap()
+        serde_json::to_value(deployment(&instance, Role::Ingest, &Plan::new(&instance).unwrap(), &image(), replicas))
+            .unwrap()
     }
 
     #[test]

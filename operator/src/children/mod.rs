@@ -1,4 +1,4 @@
-//! Builds the objects that an instance owns. Each takes the instance's name.
+//! Builds the objects that an instance owns.
 
 mod budget;
 mod deployment;
@@ -19,30 +19,50 @@ use crate::{MANAGER, instance::Instance};
 /// The label by which the operator watches its children and nothing else.
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
+/// What a set of pods is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// They drain the queue, and serve the API unless others do.
+    Ingest,
+    /// They only serve the API.
+    Api,
+}
+
+impl Role {
+    /// The name of its Deployment and its budget.
+    pub fn name(self, instance: &Instance) -> String {
+        match self {
+            Self::Ingest => instance.name().into(),
+            Self::Api => format!("{}-api", instance.name()),
+        }
+    }
+}
+
 /// A Deployment's selector can never change, so neither can these.
-fn selector_labels(instance: &Instance) -> BTreeMap<String, String> {
-    [("name", "audit-worker"), ("instance", instance.name()), ("component", "ingest")]
+fn selector_labels(instance: &Instance, role: Role) -> BTreeMap<String, String> {
+    let component = if role == Role::Api { "api" } else { "ingest" };
+    [("name", "audit-worker"), ("instance", instance.name()), ("component", component)]
         .map(|(label, value)| (format!("app.kubernetes.io/{label}"), value.to_owned()))
         .into()
 }
 
-fn selector(instance: &Instance) -> LabelSelector {
-    LabelSelector { match_labels: Some(selector_labels(instance)), match_expressions: None }
+fn selector(instance: &Instance, role: Role) -> LabelSelector {
+    LabelSelector { match_labels: Some(selector_labels(instance, role)), match_expressions: None }
 }
 
-fn labels(instance: &Instance) -> BTreeMap<String, String> {
-    let mut labels = selector_labels(instance);
+fn labels(instance: &Instance, role: Role) -> BTreeMap<String, String> {
+    let mut labels = selector_labels(instance, role);
     labels.insert(MANAGED_BY.into(), MANAGER.into());
     labels
 }
 
-fn metadata(instance: &Instance) -> ObjectMeta {
+fn metadata(instance: &Instance, role: Role) -> ObjectMeta {
     // Blocking the owner's deletion would need a right to its finalizers.
     let owner = instance.controller_owner_ref(&()).map(|owner| OwnerReference { block_owner_deletion: None, ..owner });
     ObjectMeta {
-        name: instance.metadata.name.clone(),
+        name: Some(role.name(instance)),
         namespace: instance.metadata.namespace.clone(),
-        labels: Some(labels(instance)),
+        labels: Some(labels(instance, role)),
         owner_references: Some(owner.into_iter().collect()),
         ..ObjectMeta::default()
     }

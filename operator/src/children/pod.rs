@@ -1,6 +1,6 @@
 //! The worker pod. It passes the `restricted` Pod Security level.
 
-use auditorium_contract::setting::{DEFAULT_METRICS_PORT, DEFAULT_PORT};
+use auditorium_contract::setting::{DEFAULT_METRICS_PORT, DEFAULT_PORT, INGEST_AUDIT_MESSAGES};
 use k8s_openapi::{
     api::core::v1::{
         Capabilities, Container, ContainerPort, HTTPGetAction, Lifecycle, LifecycleHandler, LocalObjectReference,
@@ -11,6 +11,7 @@ use k8s_openapi::{
 };
 use kube::api::ObjectMeta;
 
+use super::Role;
 use crate::{
     instance::Instance,
     plan::{DRAIN_TIME, Plan, environment::FILES_DIRECTORY},
@@ -41,7 +42,7 @@ pub struct WorkerImage {
     pub pull_secrets: Vec<String>,
 }
 
-pub fn template(instance: &Instance, plan: &Plan, image: &WorkerImage) -> PodTemplateSpec {
+pub fn template(instance: &Instance, role: Role, plan: &Plan, image: &WorkerImage) -> PodTemplateSpec {
     let volume = non_empty(plan.environment.files.clone()).map(|files| Volume {
         name: FILES_VOLUME.into(),
         projected: Some(ProjectedVolumeSource { sources: Some(files), ..Default::default() }),
@@ -49,7 +50,7 @@ pub fn template(instance: &Instance, plan: &Plan, image: &WorkerImage) -> PodTem
     });
     let pull_secrets = image.pull_secrets.iter().map(|name| LocalObjectReference { name: name.clone() });
     let spec = PodSpec {
-        containers: vec![container(plan, image)],
+        containers: vec![container(role, plan, image)],
         volumes: volume.map(|volume| vec![volume]),
         image_pull_secrets: non_empty(pull_secrets.collect()),
         automount_service_account_token: Some(false),
@@ -64,24 +65,26 @@ pub fn template(instance: &Instance, plan: &Plan, image: &WorkerImage) -> PodTem
         }),
         ..PodSpec::default()
     };
-    let metadata = ObjectMeta { labels: Some(super::labels(instance)), ..ObjectMeta::default() };
+    let metadata = ObjectMeta { labels: Some(super::labels(instance, role)), ..ObjectMeta::default() };
     PodTemplateSpec { metadata: Some(metadata), spec: Some(spec) }
 }
 
-fn container(plan: &Plan, image: &WorkerImage) -> Container {
+fn container(role: Role, plan: &Plan, image: &WorkerImage) -> Container {
     let mount = VolumeMount {
         name: FILES_VOLUME.into(),
         mount_path: FILES_DIRECTORY.into(),
         read_only: Some(true),
         ..VolumeMount::default()
     };
+    let mut environment = plan.environment.clone();
+    environment.set(INGEST_AUDIT_MESSAGES, plan.ingests && role == Role::Ingest);
     let linger = LifecycleHandler { sleep: Some(SleepAction { seconds: LINGER_SECONDS }), ..Default::default() };
     Container {
         name: "worker".into(),
         image: Some(image.name.clone()),
         image_pull_policy: Some(image.pull_policy.clone()),
         args: Some(plan.arguments.iter().map(ToString::to_string).collect()),
-        env: Some(plan.environment.variables.clone()),
+        env: Some(environment.variables),
         ports: Some(vec![port(API_PORT_NAME, DEFAULT_PORT), port(METRICS_PORT_NAME, DEFAULT_METRICS_PORT)]),
         resources: Some(plan.resources.clone()),
         volume_mounts: (!plan.environment.files.is_empty()).then(|| vec![mount]),

@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::{
 /// Where [`Environment::files`] are mounted.
 pub const FILES_DIRECTORY: &str = "/etc/auditorium";
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Environment {
     pub variables: Vec<EnvVar>,
     pub files: Vec<VolumeProjection>,

@@ -46,3 +46,13 @@ pub fn read_duration(
 ) -> Result<Option<String>, InvalidSpec> {
     Ok(read_optional(path, value, duration(range))?.map(show_duration))
 }
+
+/// Each item in its clean spelling, joined by commas.
+pub fn read_list<T: Display>(
+    path: &str,
+    items: &[String],
+    parse: fn(&str) -> Result<T, InvalidValue>,
+) -> Result<String, InvalidSpec> {
+    let items = items.iter().map(|item| Ok(read(path, item, parse)?.to_string()));
+    Ok(items.collect::<Result<Vec<_>, _>>()?.join(","))
+}

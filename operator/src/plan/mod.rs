@@ -1,5 +1,6 @@
 //! Checks a spec and turns it into what the workers need.
 
+mod api;
 pub mod environment;
 mod field;
 mod resources;
@@ -30,6 +31,9 @@ pub struct Plan {
     pub tuning: Tuning,
     pub resources: ResourceRequirements,
     pub scaling: Scaling,
+    pub ingests: bool,
+    pub api_replicas: i32,
+    pub serves_tls: bool,
 }
 
 impl Plan {
@@ -45,6 +49,9 @@ impl Plan {
             tuning,
             resources: resources::requirements(&spec.resources)?,
             scaling: spec.scaling.clone(),
+            ingests: spec.ingestion.enabled.unwrap_or(true),
+            api_replicas: spec.api.replicas.unwrap_or(0).cast_signed(),
+            serves_tls: spec.api.tls.as_ref().is_some_and(|tls| tls.secret_ref.is_some()),
             environment: settings::environment(instance.name(), spec, &tuning)?,
         })
     }
@@ -97,6 +104,12 @@ mod tests {
                 "spec.ingestion.batchTimeout is \"100\": that is 100d; use 10ms",
             ),
             (json!({"bodyStorage": {"maxBodySize": "0Ki"}}), "spec.bodyStorage.maxBodySize is \"0Ki\": use 1 byte"),
+            (json!({"transport": {"forwardTo": "audit"}}), "spec.transport.forwardTo is \"audit\": use another"),
+            (json!({"api": {"cors": {"allowedOrigins": ["*"]}}}), "spec.api.cors.allowedOrigins is \"*\": use a URL"),
+            (
+                json!({"api": {"authentication": {"authority": "http://id", "audience": "a"}}}),
+                "spec.api.authentication.authority is",
+            ),
             (json!({"logLevel": "loud"}), "spec.logLevel is \"loud\": use one of Trace"),
             (json!({"transport": {"type": "A.B, C"}}), "spec.transport.type is \"A.B, C\": use one of RabbitMQ."),
         ] {

@@ -11,7 +11,7 @@ use auditorium_contract::{
 };
 use auditorium_crds::{AuditInstanceSpec, Backpressure, BodyStorage, Database, Search, Transport};
 
-use super::{DRAIN_TIME, Environment, InvalidSpec, field::*};
+use super::{DRAIN_TIME, Environment, InvalidSpec, api::set_api, field::*};
 
 type Result<T = ()> = std::result::Result<T, InvalidSpec>;
 
@@ -47,7 +47,6 @@ pub fn environment(name: &str, spec: AuditInstanceSpec, tuning: &Tuning) -> Resu
     env.set(HOSTNAME, "*");
     env.set(SHUTDOWN_TIMEOUT, show_duration(DRAIN_TIME));
     env.set_optional(AUDIT_RETENTION_PERIOD, read_duration("retention", Some(spec.retention), RETENTION_RANGE)?);
-    env.set_optional(INGEST_AUDIT_MESSAGES, spec.ingestion.enabled);
     env.set_optional(TARGET_MESSAGE_INGESTION_RATE, spec.target_message_ingestion_rate);
     set_tuning(&mut env, tuning);
     set_transport(&mut env, spec.transport)?;
@@ -55,6 +54,7 @@ pub fn environment(name: &str, spec: AuditInstanceSpec, tuning: &Tuning) -> Resu
     set_bodies(&mut env, spec.body_storage)?;
     set_search(&mut env, spec.search)?;
     set_backpressure(&mut env, spec.backpressure)?;
+    set_api(&mut env, spec.api)?;
     Ok(env)
 }
 
@@ -74,7 +74,15 @@ fn set_transport(env: &mut Environment, transport: Transport) -> Result {
     let certificate = transport.client_certificate_secret_ref.as_ref();
     env.set(TRANSPORT_TYPE, read("transport.type", transport.transport_type, TransportType::from_str)?);
     env.set_secret(TRANSPORT_CONNECTION_STRING, transport.connection_string_secret_ref);
-    env.set(AUDIT_QUEUE, transport.audit_queue);
+    env.set(AUDIT_QUEUE, &transport.audit_queue);
+    env.set_optional(SERVICE_CONTROL_QUEUE, transport.service_control_queue);
+    if let Some(queue) = transport.forward_to {
+        let is_loop = queue.trim() == transport.audit_queue.trim();
+        let elsewhere =
+            |text: &str| if is_loop { Err("use another queue than auditQueue".into()) } else { Ok(text.to_owned()) };
+        env.set(FORWARD_AUDIT_MESSAGES, true);
+        env.set(AUDIT_LOG_QUEUE, read("transport.forwardTo", &queue, elsewhere)?);
+    }
     env.set_file(TRANSPORT_CA_FILE, transport.ca_secret_ref);
     env.set_file(TRANSPORT_CLIENT_CERTIFICATE_FILE, certificate.map(|secret| secret.key("tls.crt")));
     env.set_file(TRANSPORT_CLIENT_KEY_FILE, certificate.map(|secret| secret.key("tls.key")));

@@ -8,7 +8,10 @@ use std::process::Stdio;
 use anyhow::{Context, Result, ensure};
 use tokio::{io::AsyncWriteExt, process::Command, sync::OnceCell};
 
-pub use self::{namespace::Namespace, service::ServiceProxy};
+pub use self::{
+    namespace::Namespace,
+    service::{PortForward, ServiceProxy},
+};
 use crate::{Mongo, Rabbit, process::test_file};
 
 /// The namespace and the Helm release of the operator.

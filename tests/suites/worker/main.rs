@@ -3,12 +3,20 @@
 #![expect(clippy::unwrap_used, reason = "the helpers of tests may fail as tests do")]
 
 mod bodies;
+mod failed_imports;
+mod http;
 mod ingestion;
+mod limits;
 mod lists;
+mod odd_input;
 mod outages;
 mod pressure;
 mod products;
 mod rabbitmq;
+mod sagas;
+mod screens;
 mod search;
+mod security;
+mod sending;
 mod start_up;
 mod suite;

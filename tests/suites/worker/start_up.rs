@@ -59,3 +59,32 @@ async fn a_newer_stored_format_is_refused_without_writing() {
     assert!(worker.log().contains("format 99"));
     assert_eq!(rig.database.list_collection_names().await.unwrap(), ["meta"]);
 }
+
+#[tokio::test]
+async fn check_says_what_works_and_what_to_fix() {
+    let rig = Rig::new().await.with_blobs().await;
+    let mut good = rig.spawn(&["--check"], &[]);
+    assert!(good.exit().await.success(), "{}", good.log());
+    for expected in ["holds 0 messages", "MongoDBCommunity 8.3", "not set up yet", "ok      blob store"] {
+        assert!(good.log().contains(expected), "{}", good.log());
+    }
+
+    let closed = auditorium_tests::process::free_port("127.0.0.1");
+    let database = format!("mongodb://ada:hunter2@127.0.0.1:{closed}/?serverSelectionTimeoutMS=200");
+    let blobs = auditorium_tests::Azurite::with_key(closed);
+    let broken = [
+        ("ServiceBus_AuditQueue", "Nowhere"),
+        ("Database_ConnectionString", &database),
+        ("Database_BlobConnectionString", &blobs),
+    ];
+    let mut bad = rig.spawn(&["--check"], &broken);
+    assert!(!bad.exit().await.success());
+    for expected in [
+        "create it with --setup",
+        "cannot reach the database",
+        "check Database/BlobConnectionString",
+        "3 of the checks failed",
+    ] {
+        assert!(bad.log().contains(expected) && !bad.log().contains("hunter2"), "{}", bad.log());
+    }
+}

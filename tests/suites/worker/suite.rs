@@ -1,8 +1,11 @@
 //! The storage suite: what must hold on every database, under every engine, with bodies in either place.
 
-use auditorium_tests::{Message, Rig, Worker, api::encode};
+use auditorium_tests::{Message, Rig, Worker, api::encode, strict};
 
-use crate::lists::{SORTS, lists_are_sorted_paged_and_filtered};
+use crate::{
+    lists::{SORTS, lists_are_sorted_paged_and_filtered},
+    screens::audit_counts_cover_thirty_days,
+};
 
 const CONVERSATION: &str = "0b1c7d52-1f6e-4c0a-9a55-0d3b6f1e2a48";
 
@@ -37,6 +40,11 @@ pub async fn run(rig: Rig, finds: Finds) -> Worker {
         _ => words_are_found_in_headers_and_bodies(&worker).await,
     }
     assert_refused(&worker, "fer*").await;
+    audit_counts_cover_thirty_days(&rig, &worker).await;
+    rig.queue.publish([Message::saga_update(format!(r#"{{"SagaId":"{CONVERSATION}","Initiator":{{}}}}"#))]).await;
+    rig.drained(&[&worker]).await;
+    worker.api.strictly(&format!("/sagas/{CONVERSATION}"), strict::SAGA).await;
+    assert_eq!(worker.api.json("/failed-imports").await[0]["message_id"], "bad");
     worker
 }
 

@@ -28,7 +28,7 @@ macro_rules! metrics {
 metrics! {
     /// Deliveries taken from the audit queue.
     MESSAGES_RECEIVED = "messages_received_total";
-    /// Messages made durable, duplicates included.
+    /// Messages and saga updates made durable, duplicates included.
     MESSAGES_STORED = "messages_stored_total";
     /// Messages that were already stored.
     DUPLICATE_MESSAGES = "duplicate_messages_total";
@@ -36,6 +36,10 @@ metrics! {
     FAILED_IMPORTS = "failed_imports_total" ["reason"];
     /// Header values that could not be read, so that the value derived from them was left out.
     UNREADABLE_HEADERS = "unreadable_headers_total" ["header"];
+    /// Messages sent: a `forward`, a `retry_acknowledgement`, a `new_endpoint` or a `custom_check`.
+    MESSAGES_SENT = "messages_sent_total" ["kind"];
+    /// Messages that could not be sent, and were given up.
+    MESSAGES_UNSENT = "messages_unsent_total" ["kind"];
     /// Messages received and not yet acknowledged.
     IN_FLIGHT_MESSAGES = "in_flight_messages";
     /// The size of the messages received and not yet acknowledged.

@@ -63,6 +63,12 @@ settings! {
     AUDIT_QUEUE = "ServiceBus/AuditQueue", "`audit`";
     /// `false` serves only the API.
     INGEST_AUDIT_MESSAGES = "IngestAuditMessages", "`true`";
+    /// The ServiceControl primary's queue. It is told of new endpoints, and gets the custom checks.
+    SERVICE_CONTROL_QUEUE = "ServiceControlQueueAddress", "none";
+    /// `true` sends each stored message on to the audit log queue.
+    FORWARD_AUDIT_MESSAGES = "ForwardAuditMessages", "`false`";
+    /// Where messages are forwarded to.
+    AUDIT_LOG_QUEUE = "ServiceBus/AuditLogQueue", "the audit queue + `.log`";
 
     /// A MongoDB URL.
     DATABASE_CONNECTION_STRING = "Database/ConnectionString", "required";
@@ -128,8 +134,66 @@ settings! {
     NAME = "Name", "`ServiceControl.Audit`";
     /// The description shown at `/api`.
     DESCRIPTION = "Description", "ServiceControl's";
-    /// How long a query may take, in the database too.
+    /// How long a query may take, in the database too: 100 ms to 1 hour.
     QUERY_TIMEOUT = "Api/QueryTimeout", "30 s";
+    /// How many queries run at once: 1 to 64. Sixteen times as many may wait.
+    MAX_CONCURRENT_QUERIES = "Api/MaxConcurrentQueries", "8";
+
+    /// `true` requires an OpenID Connect bearer token on every route that is not anonymous.
+    AUTHENTICATION_ENABLED = "Authentication.Enabled", "`false`";
+    /// The URL of the token issuer.
+    AUTHORITY = "Authentication.Authority", "required with authentication";
+    /// The audience that a token must name.
+    AUDIENCE = "Authentication.Audience", "required with authentication";
+    /// A PEM file of the certificate authorities to trust for the issuer.
+    AUTHORITY_CA_FILE = "Authentication.CaFile", "the system's";
+    /// `false` accepts any `iss`.
+    VALIDATE_ISSUER = "Authentication.ValidateIssuer", "`true`";
+    /// `false` accepts any `aud`.
+    VALIDATE_AUDIENCE = "Authentication.ValidateAudience", "`true`";
+    /// `false` accepts expired tokens.
+    VALIDATE_LIFETIME = "Authentication.ValidateLifetime", "`true`";
+    /// `false` allows an issuer without HTTPS.
+    REQUIRE_HTTPS_METADATA = "Authentication.RequireHttpsMetadata", "`true`";
+    /// `true` requires the role `reader` to read, and `writer` or `admin` to change.
+    ROLES_ENABLED = "Authentication.RoleBasedAuthorizationEnabled", "`false`";
+    /// The claim that holds the roles, or a dotted path to it.
+    ROLES_CLAIM = "Authentication.RolesClaim", "`roles`";
+    /// The claim that identifies the caller in the log.
+    SUBJECT_ID_CLAIM = "Authentication.SubjectIdClaim", "`sub`";
+    /// The claim that names the caller in the log.
+    SUBJECT_NAME_CLAIM = "Authentication.SubjectNameClaim", "`preferred_username`";
+    /// `true` serves the API over TLS.
+    HTTPS_ENABLED = "Https.Enabled", "`false`";
+    /// The certificate chain: PKCS#12 if the name ends in `.pfx` or `.p12`, else PEM.
+    HTTPS_CERTIFICATE_PATH = "Https.CertificatePath", "required with HTTPS";
+    /// The password of a PKCS#12 file.
+    HTTPS_CERTIFICATE_PASSWORD = "Https.CertificatePassword", "none";
+    /// A PEM file with the private key.
+    HTTPS_KEY_PATH = "Https.KeyPath", "the certificate's file";
+    /// `true` answers a request that came by plain HTTP with a redirect.
+    HTTPS_REDIRECT = "Https.RedirectHttpToHttps", "`false`";
+    /// The port to redirect to. Without it there is no redirect.
+    HTTPS_PORT = "Https.Port", "none";
+    /// `true` sends `Strict-Transport-Security` over HTTPS.
+    HSTS_ENABLED = "Https.EnableHsts", "`false`";
+    /// Its `max-age`.
+    HSTS_MAX_AGE = "Https.HstsMaxAgeSeconds", "31536000";
+    /// Its `includeSubDomains`.
+    HSTS_INCLUDE_SUBDOMAINS = "Https.HstsIncludeSubDomains", "`false`";
+    /// `false` ignores `X-Forwarded-For`, `-Proto`, `-Host` and `-Prefix`.
+    FORWARDED_HEADERS_ENABLED = "ForwardedHeaders.Enabled", "`true`";
+    /// `false` believes those headers only from loopback and the known proxies.
+    TRUST_ALL_PROXIES = "ForwardedHeaders.TrustAllProxies", "`true`, unless proxies are listed";
+    /// Addresses of proxies, split by `,` or `;`.
+    KNOWN_PROXIES = "ForwardedHeaders.KnownProxies", "none";
+    /// Networks of proxies, such as `10.0.0.0/8`.
+    KNOWN_NETWORKS = "ForwardedHeaders.KnownNetworks", "none";
+    /// `false` lets only the allowed origins call from a browser.
+    ALLOW_ANY_ORIGIN = "Cors.AllowAnyOrigin", "`true`, unless origins are listed";
+    /// Those origins, split by `,` or `;`.
+    ALLOWED_ORIGINS = "Cors.AllowedOrigins", "none";
+
     /// `Trace`, `Debug`, `Information`, `Warning`, `Error`, `Critical` or `None`.
     LOG_LEVEL = "LogLevel", "`Information`";
     /// `Json` or `Text`.
@@ -149,6 +213,10 @@ pub const RETENTION_RANGE: RangeInclusive<Duration> = Duration::from_hours(1)..=
 
 /// The range of [`BACKPRESSURE_WRITE_LATENCY`].
 pub const WRITE_LATENCY_RANGE: RangeInclusive<Duration> = Duration::from_millis(10)..=Duration::from_mins(10);
+/// The range of [`QUERY_TIMEOUT`].
+pub const QUERY_TIMEOUT_RANGE: RangeInclusive<Duration> = Duration::from_millis(100)..=Duration::from_hours(1);
+/// The range of [`MAX_CONCURRENT_QUERIES`].
+pub const CONCURRENT_QUERIES_RANGE: RangeInclusive<u32> = 1..=64;
 /// The range of [`WRITE_TIMEOUT`].
 pub const WRITE_TIMEOUT_RANGE: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_hours(1);
 

@@ -1,8 +1,10 @@
 //! Reads values as people type them. Each error completes the sentence "the value is wrong: ...".
 
-use std::time::Duration;
+use std::{net::IpAddr, time::Duration};
 
+use ipnet::IpNet;
 use jiff::{SignedDuration, Span, SpanRelativeTo};
+use url::Url;
 
 /// Why a value was refused, with what to write instead.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -52,6 +54,30 @@ pub fn container_name(text: &str) -> Result<String, InvalidValue> {
     let is_word = |word: &str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric());
     let is_valid = (3..=63).contains(&name.len()) && name.split('-').all(is_word);
     is_valid.then_some(name).ok_or_else(|| "use 3 to 63 letters, digits and single dashes between them".into())
+}
+
+/// Reads items that are split by `,`, `;` or white space.
+pub fn list<T>(text: &str, item: impl Fn(&str) -> Result<T, InvalidValue>) -> Result<Vec<T>, InvalidValue> {
+    let items = clean(text).split(|c: char| c == ',' || c == ';' || c.is_whitespace());
+    items.map(clean).filter(|text| !text.is_empty()).map(item).collect()
+}
+
+/// Reads an `http` or `https` URL.
+pub fn http_url(text: &str) -> Result<Url, InvalidValue> {
+    let url = Url::parse(clean(text)).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+    url.ok_or_else(|| "use a URL that starts with http:// or https://".into())
+}
+
+/// Reads a URL, and keeps its scheme, host and port.
+pub fn origin(text: &str) -> Result<String, InvalidValue> {
+    Ok(http_url(text)?.origin().ascii_serialization())
+}
+
+/// Reads a network, or one address.
+pub fn network(text: &str) -> Result<IpNet, InvalidValue> {
+    let text = clean(text);
+    let network = text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from));
+    network.ok_or_else(|| "use an address such as 10.0.0.1, or a network such as 10.0.0.0/8".into())
 }
 
 /// Reads a duration: .NET's `7.00:00:00` or bare days, `500ms`, `7d`, `1 hour`, or ISO 8601's `P7D`.

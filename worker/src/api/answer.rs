@@ -3,14 +3,17 @@
 use axum::{
     body::Body,
     http::{HeaderMap, HeaderValue, StatusCode, header},
-    response::{IntoResponse, Response},
+    response::{AppendHeaders, IntoResponse, Response},
 };
 use md5::{Digest, Md5};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use serde::Serialize;
 use uuid::Uuid;
 
+use super::call::{Call, Paging};
+
 /// The level of ServiceControl's API that is spoken here.
-const API_VERSION: &str = "6.19.0";
+pub const API_VERSION: &str = "6.19.0";
 /// The primary sums the counts of its remotes in 32 bits.
 const LARGEST_TOTAL: u64 = 1_000_000_000;
 const JSON: [(header::HeaderName, &str); 1] = [(header::CONTENT_TYPE, "application/json; charset=utf-8")];
@@ -21,7 +24,31 @@ pub fn json(value: &impl Serialize) -> Response {
 
 /// JSON with `Total-Count` and an `ETag` that changes whenever either does.
 pub fn tagged_json(value: &impl Serialize, total: u64) -> Response {
-    with_json(value, |bytes| (JSON, total_count(total), etag(&[&bytes, &total.to_le_bytes()]), bytes).into_response())
+    with_json(value, |json| (JSON, total_count(total), etag(&[&json, &total.to_le_bytes()]), json).into_response())
+}
+
+/// The `Link` headers of a paged list.
+pub fn links(
+    call: &Call,
+    Paging { page, size }: Paging,
+    total: u64,
+) -> AppendHeaders<Vec<(header::HeaderName, String)>> {
+    const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b'*');
+    let segments = call.request.uri.path().split('/').filter(|segment| !segment.is_empty()).skip(1);
+    let path: Vec<_> =
+        segments.map(|it| percent_encode(&percent_decode_str(it).collect::<Vec<_>>(), ENCODED).to_string()).collect();
+    let link = |(relation, page): (&str, usize)| {
+        let others = call.parameters.iter().filter(|(name, _)| !name.eq_ignore_ascii_case("page"));
+        let query = url::form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(others)
+            .append_pair("page", &page.to_string())
+            .finish();
+        (header::LINK, format!("<{}?{query}>; rel=\"{relation}\"", path.join("/")))
+    };
+    let last = (total as usize).div_ceil(size);
+    let before = (page > 1).then(|| [("first", 1), ("prev", page - 1)]);
+    let after = (page < last).then(|| [("last", last), ("next", page + 1)]);
+    AppendHeaders(before.into_iter().chain(after).flatten().filter(|_| total > 50 && page <= last).map(link).collect())
 }
 
 fn with_json(value: &impl Serialize, respond: impl FnOnce(Vec<u8>) -> Response) -> Response {

@@ -5,25 +5,55 @@ use std::sync::Arc;
 use auditorium_contract::value;
 use axum::http::request::Parts;
 
-use super::{Api, refusal::Refusal, routes::PathValues};
-use crate::storage::Storage;
+use super::{
+    Api,
+    limits::LARGEST_PAGE,
+    refusal::Refusal,
+    routes::PathValues,
+    security::{Caller, Origin},
+};
+use crate::{pipeline::Writer, storage::Storage, store::Deadline};
+
+const DEFAULT_PAGE_SIZE: usize = 50;
+
+/// The page that is asked for.
+#[derive(Clone, Copy)]
+pub struct Paging {
+    /// From 1.
+    pub page: usize,
+    pub size: usize,
+}
+
+impl Paging {
+    pub fn skip(self) -> usize {
+        (self.page - 1).saturating_mul(self.size).min(i64::MAX as usize)
+    }
+}
 
 pub struct Call {
     pub api: Arc<Api>,
     pub request: Parts,
     pub parameters: Vec<(String, String)>,
+    pub origin: Origin,
+    pub caller: Caller,
+    pub deadline: Deadline,
     path_values: PathValues,
 }
 
 impl Call {
-    pub fn new(api: Arc<Api>, request: Parts, path_values: PathValues) -> Self {
+    pub fn new(api: Arc<Api>, request: Parts, path_values: PathValues, origin: Origin, caller: Caller) -> Self {
         let parameters =
             url::form_urlencoded::parse(request.uri.query().unwrap_or("").as_bytes()).into_owned().collect();
-        Self { api, request, parameters, path_values }
+        let deadline = Deadline::after(api.settings.api.query_timeout);
+        Self { api, request, parameters, origin, caller, deadline, path_values }
     }
 
     pub fn storage(&self) -> Result<&Storage, Refusal> {
-        self.api.storage.get().ok_or_else(|| Refusal::Unavailable("the database is not set up yet; see /readyz".into()))
+        Ok(&self.writer()?.storage)
+    }
+
+    pub fn writer(&self) -> Result<&Writer, Refusal> {
+        self.api.writer.get().ok_or_else(|| Refusal::Unavailable("the database is not set up yet; see /readyz".into()))
     }
 
     pub fn path_value(&self, name: &str) -> Option<&str> {
@@ -45,6 +75,22 @@ impl Call {
     pub fn positive(&self, name: &str) -> Result<Option<usize>, Refusal> {
         let number = self.read(name, "a whole number", |text| text.parse::<i64>().ok())?;
         Ok(number.and_then(|number| usize::try_from(number).ok()).filter(|&number| number > 0))
+    }
+
+    pub fn page_size(&self, name: &str) -> Result<Option<usize>, Refusal> {
+        match self.positive(name)? {
+            Some(size) if size > LARGEST_PAGE => {
+                Err(Refusal::PastLimit(format!("{name} may be at most {LARGEST_PAGE}")))
+            }
+            size => Ok(size),
+        }
+    }
+
+    pub fn paging(&self) -> Result<Paging, Refusal> {
+        Ok(Paging {
+            page: self.positive("page")?.unwrap_or(1),
+            size: self.page_size("per_page")?.unwrap_or(DEFAULT_PAGE_SIZE),
+        })
     }
 
     pub fn flag(&self, name: &str) -> Result<bool, Refusal> {

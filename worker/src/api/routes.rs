@@ -1,10 +1,16 @@
 //! The table of routes, and matching a path against it.
 
-use axum::{http::Method, response::Response};
+use axum::http::Method;
 use futures::future::BoxFuture;
 use percent_encoding::percent_decode_str;
 
-use super::{about, body, call::Call, lists, refusal::Refusal};
+use super::{
+    call::Call,
+    handlers::{Answer, about, body, endpoints, failed_imports, lists, sagas},
+    openapi::Shape,
+    refusal::Refusal,
+    security::Access,
+};
 
 /// The values of a path's `{placeholders}`, by name.
 pub type PathValues = Vec<(&'static str, String)>;
@@ -12,41 +18,94 @@ pub type PathValues = Vec<(&'static str, String)>;
 pub struct Route {
     pub method: Method,
     pub template: &'static str,
-    pub handler: fn(&Call) -> BoxFuture<'_, Result<Response, Refusal>>,
+    pub summary: &'static str,
+    pub access: Access,
+    pub shape: Shape,
+    pub handler: fn(&Call) -> BoxFuture<'_, Answer>,
 }
 
-macro_rules! route {
-    ($method:ident $template:literal => $handler:path) => {
-        Route { method: Method::$method, template: $template, handler: |call| Box::pin($handler(call)) }
+macro_rules! routes {
+    ($(#[doc = $summary:literal] $method:ident $template:literal, $access:ident, $shape:ident => $handler:path;)+) => {
+        /// The first that matches wins.
+        pub static ROUTES: &[Route] = &[$(Route {
+            method: Method::$method,
+            template: $template,
+            summary: $summary.trim_ascii(),
+            access: Access::$access,
+            shape: Shape::$shape,
+            handler: |call| Box::pin($handler(call)),
+        }),+];
     };
 }
 
-/// The first that matches wins.
-pub static ROUTES: &[Route] = &[
-    route!(GET "/api" => about::root),
-    route!(GET "/api/messages" => lists::messages),
-    route!(GET "/api/messages/search" => lists::search),
-    route!(GET "/api/messages/search/{keyword}" => lists::search),
-    route!(GET "/api/messages/{id}/body" => body::body),
-    route!(GET "/api/messages2" => lists::messages2),
-    route!(GET "/api/endpoints/{endpoint}/messages" => lists::messages),
-    route!(GET "/api/endpoints/{endpoint}/messages/search" => lists::search),
-    route!(GET "/api/endpoints/{endpoint}/messages/search/{keyword}" => lists::search),
-    route!(GET "/api/conversations/{conversationId}" => lists::conversation),
-    route!(GET "/api/configuration" => about::configuration),
-    route!(GET "/api/instance-info" => about::configuration),
-];
+routes! {
+    /// Links to the main routes
+    GET "/api", Anonymous, Facts => about::root;
+    /// The instance's settings
+    GET "/api/configuration", Anonymous, Facts => about::configuration;
+    /// The instance's settings
+    GET "/api/instance-info", Anonymous, Facts => about::configuration;
+    /// The queues that endpoints audit to
+    GET "/api/connection", Read, Facts => about::connection;
+    /// The caller's roles, and the routes open to them
+    GET "/api/my/routes", AnyToken, Facts => about::my_routes;
+    /// This API in OpenAPI 3.1
+    GET "/api/openapi.json", Anonymous, Facts => about::description;
+
+    /// Messages
+    GET "/api/messages", Read, List => lists::messages;
+    /// Messages that match a search
+    GET "/api/messages/search", Read, Search => lists::search;
+    /// Messages that match a search
+    GET "/api/messages/search/{keyword}", Read, Page => lists::search;
+    /// A message's body, by the key in its `body_url`
+    GET "/api/messages/{id}/body", Read, Body => body::body;
+    /// The first messages that pass the filters
+    GET "/api/messages2", Read, Filtered => lists::messages2;
+    /// Messages that an endpoint processed
+    GET "/api/endpoints/{endpoint}/messages", Read, List => lists::messages;
+    /// Messages that an endpoint processed and that match a search
+    GET "/api/endpoints/{endpoint}/messages/search", Read, Search => lists::search;
+    /// Messages that an endpoint processed and that match a search
+    GET "/api/endpoints/{endpoint}/messages/search/{keyword}", Read, Page => lists::search;
+    /// The messages of a conversation
+    GET "/api/conversations/{conversationId}", Read, Page => lists::conversation;
+    /// A saga's history
+    GET "/api/sagas/{id}", Read, Saga => sagas::history;
+    /// How many messages an endpoint processed on each of the last 30 days
+    GET "/api/endpoints/{endpoint}/audit-count", Anonymous, Counts => endpoints::audit_count;
+    /// Always empty; for older primaries
+    GET "/api/endpoints/known", Read, Nothing => endpoints::known;
+
+    /// Failed imports, newest first
+    GET "/api/failed-imports", Read, FailedImports => failed_imports::list;
+    /// Deletes the failed imports above an age
+    DELETE "/api/failed-imports", Write, DeletionByAge => failed_imports::delete_old;
+    /// Retries every failed import
+    POST "/api/failed-imports/retry", Write, Retry => failed_imports::retry_all;
+    /// One failed import, with its headers
+    GET "/api/failed-imports/{id}", Read, FailedImport => failed_imports::details;
+    /// Deletes one failed import
+    DELETE "/api/failed-imports/{id}", Write, Deletion => failed_imports::delete_one;
+    /// The body of a failed import
+    GET "/api/failed-imports/{id}/body", Read, Body => failed_imports::body;
+    /// Retries one failed import
+    POST "/api/failed-imports/{id}/retry", Write, Retry => failed_imports::retry_one;
+}
+
+impl Route {
+    /// Whether it waits for a turn and ends at the deadline.
+    pub fn is_query(&self) -> bool {
+        !matches!(self.shape, Shape::Facts | Shape::Nothing | Shape::Retry)
+    }
+}
 
 pub fn find(method: &Method, path: &str) -> Result<(&'static Route, PathValues), Refusal> {
-    let mut allowed = Vec::new();
-    for route in ROUTES {
-        match values(route.template, path) {
-            Some(values) if route.method == method => return Ok((route, values)),
-            Some(_) => allowed.push(route.method.as_str()),
-            None => {}
-        }
-    }
-    Err(if allowed.is_empty() { Refusal::NoSuchRoute } else { Refusal::WrongMethod(allowed.join(", ")) })
+    let (first, values) =
+        ROUTES.iter().find_map(|route| Some((route, values(route.template, path)?))).ok_or(Refusal::NoSuchRoute)?;
+    let same_path = || ROUTES.iter().filter(|route| route.template == first.template);
+    let allowed = || same_path().map(|route| route.method.as_str()).collect::<Vec<_>>().join(", ");
+    Ok((same_path().find(|route| route.method == method).ok_or_else(|| Refusal::WrongMethod(allowed()))?, values))
 }
 
 /// Decoding comes after splitting, so that `%2F` is part of a value.

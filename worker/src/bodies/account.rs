@@ -1,6 +1,6 @@
 //! Azure Storage connection strings.
 
-use auditorium_contract::value::{self, InvalidValue};
+use auditorium_contract::value::{self, InvalidValue, http_url};
 use base64::prelude::*;
 use secrecy::SecretString;
 use url::Url;
@@ -55,11 +55,6 @@ impl Account {
         };
         Ok(Self { endpoint, credential })
     }
-}
-
-fn http_url(text: &str) -> Result<Url, InvalidValue> {
-    let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
-    url.ok_or_else(|| "the endpoint must be an http or https URL".into())
 }
 
 #[cfg(test)]

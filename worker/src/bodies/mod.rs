@@ -75,14 +75,20 @@ impl Blobs {
         self.container.put(&BlobName::new(Ticks::now()).to_string(), Bytes::new()).await
     }
 
+    /// Tries each right that a worker needs to keep the container.
+    pub async fn check(&self) -> Result<(), Fault> {
+        let name = BlobName::new(Ticks::now()).to_string();
+        self.container.put(&name, Bytes::from_static(b"?")).await?;
+        self.container.get(&name, 0..1).await?;
+        self.container.list(None).await?;
+        self.container.delete(&name).await
+    }
+
     /// Deletes expired blobs for ever. Any number of workers may do so at once.
     pub async fn sweep(self: Arc<Self>, retention: Duration) {
         loop {
             let expired_before = Ticks::now().before(GRACE.min(retention));
-            match self.delete_all_before(expired_before).await {
-                Ok(()) => self.monitor.clear(Component::BodyExpiry),
-                Err(fault) => self.monitor.report(Component::BodyExpiry, &fault),
-            }
+            self.monitor.note(Component::BodyExpiry, self.delete_all_before(expired_before).await);
             tokio::time::sleep(SWEEP_INTERVAL.min(retention).mul_f32(0.5 + fastrand::f32() / 2.0)).await;
         }
     }

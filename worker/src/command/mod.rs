@@ -1,6 +1,9 @@
 //! The command line, and what each command does.
 
+mod check;
+mod import;
 mod run;
+mod serve;
 mod set_up;
 
 use std::sync::Arc;
@@ -11,7 +14,10 @@ use clap::{ArgAction, Parser};
 use crate::{
     bodies::Blobs,
     monitor::{Monitor, logging},
+    outbox::Outbox,
+    pipeline::Writer,
     settings::{Environment, Settings},
+    storage::Storage,
     transport::Transport,
 };
 
@@ -28,6 +34,12 @@ pub struct Arguments {
     /// When setting up, leave the queues alone
     #[arg(long)]
     skip_queue_creation: bool,
+    /// Retry every failed import, then exit
+    #[arg(long)]
+    import_failed_audits: bool,
+    /// Try the broker, the database and the blob store, and say what to fix
+    #[arg(long, conflicts_with_all = ["setup", "setup_and_run", "import_failed_audits"])]
+    check: bool,
     #[arg(long, short, alias = "maint", hide = true)]
     maintenance: bool,
     /// Print help
@@ -45,9 +57,26 @@ Settings are environment variables; docs/settings.md lists them all. These three
 struct Worker {
     settings: Arc<Settings>,
     monitor: Arc<Monitor>,
-    /// Absent if the worker serves only the API.
+    /// A worker that does not ingest may have none.
     transport: Option<Arc<dyn Transport>>,
+    outbox: Option<Arc<Outbox>>,
     blobs: Option<Arc<Blobs>>,
+}
+
+impl Worker {
+    fn new(settings: Arc<Settings>) -> anyhow::Result<Self> {
+        let (monitor, queues) = (Monitor::new()?, &settings.queues);
+        let transport =
+            queues.transport.as_ref().map(|transport| transport.build(&queues.tls, &monitor)).transpose()?;
+        let outbox = transport.clone().map(|transport| Outbox::new(transport, &settings, monitor.clone()).into());
+        let blobs =
+            settings.blobs.as_ref().map(|blobs| Blobs::new(blobs, monitor.clone()).map(Arc::new)).transpose()?;
+        Ok(Self { settings, monitor, transport, outbox, blobs })
+    }
+
+    fn writer(&self, storage: Storage) -> Writer {
+        Writer { storage, outbox: self.outbox.clone(), monitor: self.monitor.clone() }
+    }
 }
 
 /// Does what the arguments ask.
@@ -56,18 +85,19 @@ pub async fn execute(arguments: Arguments) -> anyhow::Result<()> {
         bail!("there is no maintenance mode, as the database is not embedded; use MongoDB's own tools");
     }
     let settings = Arc::new(Settings::read(&Environment::of_process())?);
+    if arguments.check {
+        return Worker::new(settings)?.check().await;
+    }
     logging::start(settings.log_level, settings.log_format);
     if !settings.ignored.is_empty() {
         tracing::warn!("these settings do not apply and are ignored: {}", settings.ignored.join(", "));
     }
-    let monitor = Monitor::new()?;
-    let transport = settings.queues.transport.as_ref().map(|transport| transport.build(&settings.queues.tls, &monitor));
-    let blobs = settings.blobs.as_ref().map(|blobs| Blobs::new(blobs, monitor.clone()).map(Arc::new)).transpose()?;
-    let worker = Worker { transport: transport.transpose()?, blobs, settings, monitor };
-
-    let create_queues = (arguments.setup || arguments.setup_and_run) && !arguments.skip_queue_creation;
-    if arguments.setup && !arguments.setup_and_run {
-        return worker.set_up(create_queues).await;
+    let worker = Worker::new(settings)?;
+    let create_queues = !arguments.skip_queue_creation;
+    match arguments {
+        Arguments { setup_and_run: true, .. } => worker.run(create_queues).await,
+        Arguments { setup: true, .. } => worker.set_up(create_queues).await,
+        Arguments { import_failed_audits: true, .. } => worker.import_failed_audits().await,
+        _ => worker.run(false).await,
     }
-    worker.run(create_queues).await
 }

@@ -1,23 +1,19 @@
 //! Running: serve, ingest, and drain when told to stop.
 
-use std::sync::{Arc, OnceLock, atomic::Ordering};
+use std::sync::atomic::Ordering;
 
 use anyhow::Context;
 use auditorium_contract::{
     setting::{self, Setting},
     tuning::{Tuned, Tuning},
 };
-use axum::Router;
-use tokio::{
-    net::TcpListener,
-    signal::unix::{SignalKind, signal},
-};
+use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::Worker;
 use crate::{
-    api::{self, Api},
-    monitor::{Component, Fault, probes},
+    api::Api,
+    monitor::{Component, Fault},
     pipeline::Pipeline,
     storage::Storage,
 };
@@ -32,11 +28,13 @@ impl Worker {
         monitor.metrics.worker_info.with_label_values(&modes).set(1);
 
         let stop = CancellationToken::new();
-        let api = Arc::new(Api { settings: settings.clone(), storage: OnceLock::new(), monitor: monitor.clone() });
-        let probes = self.listen(setting::METRICS_PORT, settings.api.metrics_port).await?;
-        tokio::spawn(serve(probes, probes::router(monitor.clone()), CancellationToken::new()));
-        let listener = self.listen(setting::PORT, settings.api.port).await?;
-        let serving = tokio::spawn(serve(listener, api::router(api.clone()), stop.clone()));
+        let api = Api::new(settings.clone(), monitor.clone())?;
+        self.serve_probes().await?;
+        let serving = self.serve_api(&api, stop.clone()).await?;
+        if let Some(outbox) = self.outbox.clone().filter(|_| settings.queues.ingests) {
+            let api = api.clone();
+            tokio::spawn(outbox.report_checks(move || api.writer.get().map(|writer| writer.storage.clone())));
+        }
 
         let working = async {
             self.work(&api, create_queues, &stop).await?;
@@ -59,15 +57,19 @@ impl Worker {
     async fn work(&self, api: &Api, create_queues: bool, stop: &CancellationToken) -> anyhow::Result<()> {
         let (settings, monitor) = (self.settings.clone(), self.monitor.clone());
         let Some(storage) = stop.run_until_cancelled(self.open_storage()).await.transpose()? else { return Ok(()) };
-        api.storage.get_or_init(|| storage.clone());
-        tokio::spawn(storage.clone().maintain(settings.clone(), monitor.clone()));
+        let writer = api.writer.get_or_init(|| self.writer(storage.clone())).clone();
+        tokio::spawn(storage.maintain(settings.clone(), monitor.clone()));
+        let Some((transport, outbox)) =
+            self.transport.clone().zip(self.outbox.as_ref()).filter(|_| settings.queues.ingests)
+        else {
+            monitor.ready.store(true, Ordering::Relaxed);
+            return Ok(());
+        };
         if create_queues {
             stop.run_until_cancelled(monitor.insist(Component::Transport, || self.create_queues())).await;
         }
-        match self.transport.clone() {
-            Some(transport) => Pipeline { transport, storage, settings, monitor }.run(stop.clone()).await,
-            None => monitor.ready.store(true, Ordering::Relaxed),
-        }
+        stop.run_until_cancelled(monitor.insist(Component::Sending, || outbox.probe())).await;
+        Pipeline { transport, writer, settings }.run(stop.clone()).await;
         Ok(())
     }
 
@@ -81,30 +83,6 @@ impl Worker {
         };
         self.monitor.insist(Component::Database, attempt).await
     }
-
-    async fn listen(&self, setting: Setting, port: u16) -> anyhow::Result<TcpListener> {
-        let hosts = match self.settings.api.hostname.as_str() {
-            // `::` takes both families, where the host has IPv6 at all.
-            "*" | "+" => &["::", "0.0.0.0"][..],
-            "localhost" => &["127.0.0.1"],
-            host => &[host.trim_matches(['[', ']'])],
-        };
-        let mut addresses = Vec::new();
-        for &host in hosts {
-            addresses.extend(
-                tokio::net::lookup_host((host, port)).await.with_context(|| format!("Hostname {host} is unknown"))?,
-            );
-        }
-        let listener = TcpListener::bind(&addresses[..]).await;
-        let listener =
-            listener.with_context(|| format!("cannot listen on port {port}; change {} or Hostname", setting.name))?;
-        tracing::info!(setting = setting.name, address = %listener.local_addr()?, "listening");
-        Ok(listener)
-    }
-}
-
-async fn serve(listener: TcpListener, router: Router, stop: CancellationToken) -> std::io::Result<()> {
-    axum::serve(listener, router).with_graceful_shutdown(stop.cancelled_owned()).await
 }
 
 fn log_tuning(tuning: &Tuning) {

@@ -30,9 +30,10 @@ impl Worker {
     }
 
     pub(super) async fn create_queues(&self) -> Result<(), Fault> {
-        let Some(transport) = &self.transport else { return Ok(()) };
-        let instance = &self.settings.instance_name;
-        let queues = [self.settings.queues.audit.clone(), instance.clone(), format!("{instance}.Errors")];
-        transport.create_queues(&queues).await
+        let (instance, queues) = (&self.settings.instance_name, &self.settings.queues);
+        let Some(transport) = self.transport.as_ref().filter(|_| queues.ingests) else { return Ok(()) };
+        let mut names = vec![queues.audit.clone(), instance.clone(), format!("{instance}.Errors")];
+        names.extend(queues.forwards.then(|| queues.audit_log.clone()));
+        transport.create_queues(&names).await
     }
 }

@@ -16,6 +16,9 @@ pub enum Unusable {
     /// The transport cannot make a message of the delivery.
     #[error("the delivery cannot be decoded: {0}")]
     Undecodable(String),
+    /// It is a saga update whose body cannot be read.
+    #[error("the saga update cannot be read: {0}")]
+    BadSagaUpdate(String),
     /// The database refuses this one document.
     #[error("the database cannot hold the message: {0}")]
     Unstorable(String),
@@ -27,6 +30,7 @@ impl Unusable {
         match self {
             Self::NoProcessingEndpoint => "NoProcessingEndpoint",
             Self::Undecodable(_) => "Undecodable",
+            Self::BadSagaUpdate(_) => "BadSagaUpdate",
             Self::Unstorable(_) => "Unstorable",
         }
     }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 use uuid::Uuid;
 
@@ -14,7 +15,7 @@ use super::{
 };
 
 /// The derived part of the API's message object.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Fields<'a> {
     /// The id that the sender gave the message.
     pub message_id: Cow<'a, str>,
@@ -59,18 +60,19 @@ pub struct Fields<'a> {
 }
 
 /// One running copy of an endpoint.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Endpoint<'a> {
     /// The endpoint's name.
     pub name: &'a str,
     /// All zeros if unknown.
+    #[schemars(with = "String", extend("format" = "uuid"))]
     pub host_id: Uuid,
     /// Null if unknown: the primary drops a page in which it is missing.
     pub host: Option<&'a str>,
 }
 
 /// How processing ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Status {
     /// At the first attempt.

@@ -30,12 +30,16 @@ pub mod name {
     pub const PROCESSING_STARTED: &str = "NServiceBus.ProcessingStarted";
     pub const RELATED_TO: &str = "NServiceBus.RelatedTo";
     pub const REPLY_TO_ADDRESS: &str = "NServiceBus.ReplyToAddress";
+    pub const RETRY_ACKNOWLEDGEMENT_QUEUE: &str = "ServiceControl.Retry.AcknowledgementQueue";
+    pub const RETRY_ACKNOWLEDGEMENT_SENT: &str = "ServiceControl.Retry.AcknowledgementSent";
+    pub const RETRY_SUCCESSFUL: &str = "ServiceControl.Retry.Successful";
     pub const RETRY_ID: &str = "ServiceControl.RetryId";
     pub const RETRY_UNIQUE_MESSAGE_ID: &str = "ServiceControl.Retry.UniqueMessageId";
     pub const SAGA_ID: &str = "NServiceBus.SagaId";
     pub const SAGA_STATE_CHANGE: &str = "ServiceControl.SagaStateChange";
     pub const SAGA_TYPE: &str = "NServiceBus.SagaType";
     pub const TIME_SENT: &str = "NServiceBus.TimeSent";
+    pub const TIME_TO_BE_RECEIVED: &str = "NServiceBus.TimeToBeReceived";
     pub const VERSION: &str = "NServiceBus.Version";
 }
 
@@ -57,6 +61,11 @@ impl Headers {
     /// Adds or replaces a header.
     pub fn set(&mut self, name: &str, value: &str) {
         self.0.insert(name.to_owned(), value.to_owned());
+    }
+
+    /// Removes a header.
+    pub fn remove(&mut self, name: &str) {
+        self.0.remove(name);
     }
 
     /// Every name and value.

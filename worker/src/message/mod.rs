@@ -7,6 +7,7 @@ pub mod headers;
 pub mod ids;
 pub mod record;
 pub mod saga_headers;
+pub mod saga_update;
 pub mod time;
 
 use bytes::Bytes;
@@ -15,6 +16,7 @@ use self::{
     failed_import::{FailedImport, Unusable},
     headers::Headers,
     record::{Keeping, Record},
+    saga_update::Snapshot,
     time::Ticks,
 };
 
@@ -39,11 +41,33 @@ impl QueueMessage {
     }
 }
 
+/// A record, with what it leaves out of its message.
+#[derive(Debug, Clone)]
+pub struct Audit {
+    /// What is stored.
+    pub record: Record,
+    native_id: String,
+    body: Bytes,
+}
+
+impl Audit {
+    /// The message as it arrived.
+    pub fn message(&self) -> QueueMessage {
+        QueueMessage {
+            native_id: self.native_id.clone(),
+            headers: self.record.headers.clone(),
+            body: self.body.clone(),
+        }
+    }
+}
+
 /// What is stored for one delivery.
 #[derive(Debug, Clone)]
 pub enum Entry {
     /// An audit message.
-    Record(Record),
+    Audit(Audit),
+    /// A saga update, and the message that brought it.
+    Saga(Snapshot, QueueMessage),
     /// A message that cannot be used.
     Failed(FailedImport),
 }
@@ -51,13 +75,27 @@ pub enum Entry {
 impl Entry {
     /// Decides what `message`, received at `now`, becomes.
     pub fn new(message: QueueMessage, keeping: &Keeping, now: Ticks) -> Self {
-        let unusable = if ids::processing_endpoint(&message.headers).is_none() {
+        let unusable = if saga_update::is_one(&message.headers) {
+            match Snapshot::read(&message, now.after(keeping.retention)) {
+                Ok(snapshot) => return Self::Saga(snapshot, message),
+                Err(unusable) => unusable,
+            }
+        } else if ids::processing_endpoint(&message.headers).is_none() {
             Unusable::NoProcessingEndpoint
         } else if message.headers.size() > LARGEST_HEADERS {
             Unusable::Unstorable(format!("its headers exceed {} MiB", LARGEST_HEADERS >> 20))
         } else {
-            return Self::Record(Record::new(message, keeping, now));
+            let (native_id, body) = (message.native_id.clone(), message.body.clone());
+            return Self::Audit(Audit { record: Record::new(message, keeping, now), native_id, body });
         };
         Self::Failed(FailedImport::new(message, unusable, now))
+    }
+
+    /// Its record, if it is an audit message.
+    pub fn record_mut(&mut self) -> Option<&mut Record> {
+        match self {
+            Self::Audit(audit) => Some(&mut audit.record),
+            _ => None,
+        }
     }
 }

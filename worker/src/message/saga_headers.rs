@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use uuid::Uuid;
 
@@ -12,7 +13,7 @@ use super::{
 };
 
 /// A saga that handled or sent a message.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct SagaReference<'a> {
     /// `New`, `Updated` or `Completed`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -20,6 +21,7 @@ pub struct SagaReference<'a> {
     /// The saga's type.
     pub saga_type: &'a str,
     /// The saga's id.
+    #[schemars(with = "String", extend("format" = "uuid"))]
     pub saga_id: Uuid,
 }
 

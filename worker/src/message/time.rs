@@ -26,6 +26,9 @@ impl Ticks {
     /// The last instant of the year 9999.
     pub const MAX: Self = Self(3_155_378_975_999_999_999);
 
+    /// The count in one day.
+    pub const PER_DAY: i64 = 86_400 * PER_SECOND;
+
     /// The instant with that count, or the nearest that exists.
     pub fn new(count: i64) -> Self {
         Self(count.clamp(0, Self::MAX.0))
@@ -39,6 +42,11 @@ impl Ticks {
     /// The count of 100 ns units.
     pub fn count(self) -> i64 {
         self.0
+    }
+
+    /// Whole days since the year 1.
+    pub fn day(self) -> i64 {
+        self.0 / Self::PER_DAY
     }
 
     /// The instant `duration` later.

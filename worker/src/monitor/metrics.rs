@@ -34,6 +34,8 @@ metrics! {
     duplicate_messages: IntCounter = DUPLICATE_MESSAGES,
     failed_imports: IntCounterVec = FAILED_IMPORTS,
     unreadable_headers: IntCounterVec = UNREADABLE_HEADERS,
+    messages_sent: IntCounterVec = MESSAGES_SENT,
+    messages_unsent: IntCounterVec = MESSAGES_UNSENT,
     in_flight_messages: IntGauge = IN_FLIGHT_MESSAGES,
     in_flight_bytes: IntGauge = IN_FLIGHT_BYTES,
     window_full_seconds: Counter = WINDOW_FULL_SECONDS,

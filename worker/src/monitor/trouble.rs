@@ -16,14 +16,22 @@ choice! {
         Transport,
         /// The guard against the broker dropping redelivered messages.
         DeliveryLimit,
+        /// Sending what follows from a stored message.
+        Sending,
+        /// Reporting to the ServiceControl primary.
+        Primary,
         /// MongoDB.
         Database,
         /// Uploading to Blob storage.
         Bodies,
         /// Deleting expired blobs.
         BodyExpiry,
+        /// Building the search index.
+        Indexing,
         /// The completeness of searches.
         Search,
+        /// Fetching the keys that tokens are signed with.
+        Authority,
     }
 }
 
@@ -42,6 +50,13 @@ impl Fault {
     pub const UNUSABLE_PRODUCT: &str = "UnusableProduct";
     /// The reason when a later release has changed the stored format.
     pub const NEWER_FORMAT: &str = "NewerFormat";
+
+    /// The reason when the broker will never take a certain message.
+    pub const UNSENDABLE: &str = "Unsendable";
+    /// The reason when a queue does not exist.
+    pub const QUEUE_NOT_FOUND: &str = "QueueNotFound";
+    /// The reason when an answer would pass its limit.
+    pub const TOO_LARGE: &str = "TooLarge";
 
     /// Whether no amount of waiting can help.
     pub fn is_final(&self) -> bool {
@@ -83,6 +98,11 @@ impl Monitor {
             tracing::info!(%component, reason = fault.reason, "recovered");
             self.show(component, &fault, 0);
         }
+    }
+
+    /// Reports or clears, as `outcome` says.
+    pub fn note<T>(&self, component: Component, outcome: Result<T, Fault>) -> Option<T> {
+        outcome.inspect(|_| self.clear(component)).inspect_err(|fault| self.report(component, fault)).ok()
     }
 
     /// What is wrong with `component` now.

@@ -10,7 +10,7 @@ use super::{
     batcher::{Arrival, Limits},
     stage::{self, Stage},
 };
-use crate::{bodies::Blobs, message::Entry, monitor::Monitor};
+use crate::{bodies::Blobs, monitor::Monitor};
 
 /// The largest blob, unless one body alone is larger.
 const BLOB_BYTES: usize = 6 << 20;
@@ -30,11 +30,7 @@ pub(super) async fn run(
     let upload = move |mut batch: Vec<Item>| {
         let (blobs, onward) = (blobs.clone(), onward.clone());
         async move {
-            let records = batch.iter_mut().filter_map(|item| match &mut item.entry {
-                Entry::Record(record) => Some(record),
-                _ => None,
-            });
-            blobs.put(records.collect()).await;
+            blobs.put(batch.iter_mut().filter_map(|item| item.entry.record_mut()).collect()).await;
             // They have waited once already, so the last sends the rest off.
             let count = batch.len();
             for (number, item) in (1..).zip(batch) {

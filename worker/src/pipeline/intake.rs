@@ -68,7 +68,7 @@ impl Intake {
         if let Some(blobs) = &self.blobs {
             self.monitor.insist(Component::Bodies, || blobs.probe()).await;
         }
-        self.store.probe().await;
+        self.monitor.insist(Component::Database, || self.store.probe()).await;
         let receiver = self.transport.receive(&self.queue, self.window.count_limit()).await?;
         self.monitor.clear(Component::Transport);
         self.monitor.ready.store(true, Ordering::Relaxed);

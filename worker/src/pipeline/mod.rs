@@ -15,6 +15,7 @@ mod batcher;
 mod body_writer;
 mod governor;
 mod intake;
+pub mod reimport;
 mod stage;
 mod window;
 mod writer;
@@ -30,9 +31,7 @@ pub use self::writer::Writer;
 use self::{batcher::Limits, governor::Governor, intake::Intake, stage::Stage, window::Window};
 use crate::{
     message::Entry,
-    monitor::Monitor,
     settings::Settings,
-    storage::Storage,
     transport::{Receipt, Transport},
 };
 
@@ -43,12 +42,10 @@ const BATCH_BYTES: usize = 2 << 20;
 pub struct Pipeline {
     /// Where messages come from.
     pub transport: Arc<dyn Transport>,
-    /// Where they go.
-    pub storage: Storage,
+    /// Stores them.
+    pub writer: Writer,
     /// The worker's settings.
     pub settings: Arc<Settings>,
-    /// Where to report.
-    pub monitor: Arc<Monitor>,
 }
 
 /// A message on its way through the stages.
@@ -67,7 +64,8 @@ struct Ticket {
 impl Pipeline {
     /// Ingests until `stop`, then stores and acknowledges what it holds.
     pub async fn run(self, stop: CancellationToken) {
-        let Self { transport, storage, settings, monitor } = self;
+        let Self { transport, writer, settings } = self;
+        let Writer { storage, monitor, .. } = writer.clone();
         let Tuning { batch_size, writers, batch_timeout, concurrency, body_writer } = settings.tuning;
         let window = concurrency.value as usize;
         let (mut arrivals, channel) = mpsc::channel(window);
@@ -82,7 +80,7 @@ impl Pipeline {
             age: batch_timeout.value,
             window_share: 0.0,
         };
-        let writer = Arc::new(Writer { storage: storage.clone(), monitor: monitor.clone() });
+
         let records = Stage { name: "records", channel, limits, allowed, monitor: monitor.clone() };
         let writing = stage::run(records, move |batch: Vec<Item>| {
             let (writer, durable) = (writer.clone(), durable.clone());

@@ -1,70 +1,97 @@
-//! Makes a batch durable.
+//! Makes a batch durable, and sends what follows from it.
 
 use std::sync::Arc;
 
+use uuid::Uuid;
+
 use crate::{
     message::{
-        Entry, QueueMessage,
+        Audit, Entry, QueueMessage,
         failed_import::{FailedImport, Unusable},
         fields::Fields,
-        record::Record,
+        saga_update::Snapshot,
         time::Ticks,
     },
     monitor::Monitor,
+    outbox::Outbox,
     storage::Storage,
     store::Outcome,
 };
 
 /// Stores entries, each in the place for its kind.
+#[derive(Clone)]
 pub struct Writer {
     /// Where they go.
     pub storage: Storage,
+    /// Absent if the worker has no broker.
+    pub outbox: Option<Arc<Outbox>>,
     /// Where to report.
     pub monitor: Arc<Monitor>,
 }
 
 impl Writer {
-    /// Returns only when every entry is durable, however long storage is down.
-    pub async fn write(&self, entries: Vec<Entry>) {
-        let (mut records, mut failures) = (Vec::with_capacity(entries.len()), Vec::new());
+    /// Returns only when every entry is durable, however long storage is down. Gives the ids of the failed imports.
+    pub async fn write(&self, entries: Vec<Entry>) -> Vec<Uuid> {
+        let (mut audits, mut sagas, mut failures) = (Vec::with_capacity(entries.len()), Vec::new(), Vec::new());
         for entry in entries {
             match entry {
-                Entry::Record(record) => records.push(record),
+                Entry::Audit(audit) => audits.push(audit),
+                Entry::Saga(snapshot, message) => sagas.push((snapshot, message)),
                 Entry::Failed(failure) => failures.push(failure),
             }
         }
-        failures.extend(self.write_records(&records).await);
+        let (refused_audits, refused_sagas) = tokio::join!(self.write_audits(&audits), self.write_sagas(&sagas));
+        failures.extend(refused_audits.into_iter().chain(refused_sagas));
         self.storage.store.set_aside(&failures).await;
         for FailedImport { id, unusable, .. } in &failures {
             self.monitor.metrics.failed_imports.with_label_values(&[unusable.reason()]).inc();
             tracing::warn!(%id, reason = unusable.reason(), "set a message aside as a failed import: {unusable}");
         }
+        failures.iter().map(|failure| failure.id).collect()
     }
 
     /// Returns those that the database cannot hold.
-    async fn write_records(&self, records: &[Record]) -> Vec<FailedImport> {
-        let metrics = &self.monitor.metrics;
-        let derived: Vec<_> = records.iter().map(|record| (record, Fields::of(record))).collect();
-        let Some(last_expiry) = records.iter().map(|record| record.expires_at).max() else { return Vec::new() };
+    async fn write_audits(&self, audits: &[Audit]) -> Vec<FailedImport> {
+        let Some(last_expiry) = audits.iter().map(|audit| audit.record.expires_at).max() else { return Vec::new() };
         self.storage.coverage.note(last_expiry).await;
+        let derived: Vec<_> = audits.iter().map(|audit| (&audit.record, Fields::of(&audit.record))).collect();
         let outcomes = self.storage.engine.write(&derived).await;
-        let mut refused = Vec::new();
-        for ((record, fields), outcome) in derived.iter().zip(outcomes) {
-            match outcome {
-                Outcome::Inserted => {}
-                Outcome::Duplicate => metrics.duplicate_messages.inc(),
-                Outcome::Refused(cause) => {
-                    let message = QueueMessage {
-                        native_id: record.native_id.clone().unwrap_or_else(|| fields.message_id.to_string()),
-                        headers: record.headers.clone(),
-                        body: record.body.clone().unwrap_or_default(),
-                    };
-                    refused.push(FailedImport::new(message, Unusable::Unstorable(cause), Ticks::now()));
-                }
+
+        let (mut stored, mut refused) = (Vec::with_capacity(audits.len()), Vec::new());
+        for ((audit, (_, fields)), outcome) in audits.iter().zip(derived).zip(outcomes) {
+            for header in &fields.unreadable {
+                self.monitor.metrics.unreadable_headers.with_label_values(&[header]).inc();
             }
-            fields.unreadable.iter().for_each(|header| metrics.unreadable_headers.with_label_values(&[header]).inc());
+            match self.count(outcome, || audit.message()) {
+                None => stored.push((audit, fields)),
+                Some(failure) => refused.push(failure),
+            }
         }
-        metrics.messages_stored.inc_by((records.len() - refused.len()) as u64);
+        if let Some(outbox) = &self.outbox {
+            outbox.follow_up(&stored).await;
+        }
         refused
+    }
+
+    async fn write_sagas(&self, sagas: &[(Snapshot, QueueMessage)]) -> Vec<FailedImport> {
+        let outcomes = self.storage.store.put_snapshots(sagas.iter().map(|(snapshot, _)| snapshot).collect()).await;
+        sagas
+            .iter()
+            .zip(outcomes)
+            .filter_map(|((_, message), outcome)| self.count(outcome, || message.clone()))
+            .collect()
+    }
+
+    /// Counts what was stored, and makes a failed import of what was not.
+    fn count(&self, outcome: Outcome, message: impl FnOnce() -> QueueMessage) -> Option<FailedImport> {
+        match outcome {
+            Outcome::Inserted => {}
+            Outcome::Duplicate => self.monitor.metrics.duplicate_messages.inc(),
+            Outcome::Refused(cause) => {
+                return Some(FailedImport::new(message(), Unusable::Unstorable(cause), Ticks::now()));
+            }
+        }
+        self.monitor.metrics.messages_stored.inc();
+        None
     }
 }

@@ -6,7 +6,7 @@ pub mod terms;
 mod text;
 mod tokens;
 
-use std::{ops::RangeInclusive, time::Duration};
+use std::{collections::BTreeMap, ops::RangeInclusive};
 
 use async_trait::async_trait;
 use auditorium_contract::choice::SearchEngine;
@@ -16,7 +16,7 @@ use self::terms::Search;
 use crate::{
     message::{fields::Fields, ids::StorageKey, record::Record, time::Ticks},
     monitor::Fault,
-    store::Outcome,
+    store::{Deadline, Outcome},
 };
 
 /// How records are made findable.
@@ -50,6 +50,17 @@ pub trait Engine: Send + Sync {
 
     /// One page of the unexpired records that match.
     async fn find(&self, query: &Query) -> Result<Page, Unanswerable>;
+
+    /// How many messages, other than system messages, `endpoint` processed on each of `days` that has any.
+    async fn daily_counts(
+        &self,
+        endpoint: &str,
+        days: RangeInclusive<i64>,
+        deadline: Deadline,
+    ) -> Result<BTreeMap<i64, u64>, Fault>;
+
+    /// Whether `endpoint` has sent a stored message and received none.
+    async fn only_sends(&self, endpoint: &str, deadline: Deadline) -> Result<bool, Fault>;
 }
 
 /// What is asked for. Filters combine with AND.
@@ -73,8 +84,8 @@ pub struct Query {
     pub skip: usize,
     /// The most keys to return.
     pub limit: usize,
-    /// How long the search may take.
-    pub time_limit: Duration,
+    /// When to give up.
+    pub deadline: Deadline,
 }
 
 /// The field that orders a list.

@@ -1,5 +1,6 @@
 //! The worker's settings, read once and checked before anything starts.
 
+mod api;
 mod environment;
 mod storage;
 
@@ -16,6 +17,7 @@ use auditorium_contract::{
 use self::environment::Result;
 pub use self::environment::{Environment, SettingError};
 use crate::{
+    api::ApiSettings,
     bodies::BlobSettings,
     message::record::Keeping,
     monitor::logging::LogFormat,
@@ -29,7 +31,8 @@ const SECOND: Duration = Duration::from_secs(1);
 const HOUR: Duration = Duration::from_hours(1);
 
 /// ServiceControl's settings that mean nothing here.
-const IGNORED: [&str; 20] = [
+const IGNORED: [&str; 21] = [
+    "Authentication.ValidateIssuerSigningKey",
     "DatabaseMaintenancePort",
     "DataSpaceRemainingThreshold",
     "DbPath",
@@ -86,28 +89,20 @@ pub struct Settings {
 pub struct QueueSettings {
     /// The queueing system.
     pub transport_type: TransportType,
-    /// How to reach it; absent if the worker serves only the API.
+    /// How to reach it. A worker that does not ingest can do without.
     pub transport: Option<TransportSettings>,
     /// The files for TLS towards it.
     pub tls: TlsFiles,
     /// The audit queue.
     pub audit: String,
-}
-
-/// The HTTP servers.
-pub struct ApiSettings {
-    /// The address to listen on, or `*`.
-    pub hostname: String,
-    /// The port of the API.
-    pub port: u16,
-    /// The port of the metrics and probes.
-    pub metrics_port: u16,
-    /// Shown at `/api`.
-    pub name: String,
-    /// Shown at `/api`.
-    pub description: String,
-    /// How long a query may take.
-    pub query_timeout: Duration,
+    /// Whether this worker drains it.
+    pub ingests: bool,
+    /// The queue that messages are forwarded to.
+    pub audit_log: String,
+    /// Whether they are.
+    pub forwards: bool,
+    /// The address of the ServiceControl primary.
+    pub primary: Option<String>,
 }
 
 impl Settings {
@@ -124,7 +119,7 @@ impl Settings {
             backpressure: storage::backpressure(environment)?,
             keeping,
             tuning: tuning(environment, keeping.bodies)?,
-            api: api(environment)?,
+            api: api::read(environment)?,
             log_level: environment.read(LOG_LEVEL, str::parse)?.unwrap_or(LogLevel::Information),
             log_format: environment.read(LOG_FORMAT, str::parse)?,
             shutdown_timeout: environment.duration(SHUTDOWN_TIMEOUT, Duration::ZERO..=HOUR)?.unwrap_or(5 * SECOND),
@@ -142,18 +137,30 @@ fn queues(environment: &Environment) -> Result<QueueSettings> {
     let ingest_by_default =
         environment.variable("SERVICECONTROL_INGESTAUDITMESSAGES").map(value::boolean) != Some(Ok(false));
     let read_transport = |setting| environment.secret(setting, |text| TransportSettings::parse(transport_type, text));
+    let ingests = environment.flag(INGEST_AUDIT_MESSAGES, ingest_by_default)?;
+    let audit = environment.text(AUDIT_QUEUE).unwrap_or("audit".into());
+    let forwards = environment.flag(FORWARD_AUDIT_MESSAGES, false)?;
+    let elsewhere = |text: &str| match forwards && text == audit {
+        true => Err("forwarding to the audit queue itself would never end; use another queue".into()),
+        false => Ok(text.to_owned()),
+    };
+    let (queue, machine) = audit.split_at(audit.find('@').unwrap_or(audit.len()));
     Ok(QueueSettings {
         transport_type,
-        transport: match environment.flag(INGEST_AUDIT_MESSAGES, ingest_by_default)? {
+        transport: match ingests {
             true => Some(required(TRANSPORT_CONNECTION_STRING, read_transport)?),
-            false => None,
+            false => read_transport(TRANSPORT_CONNECTION_STRING)?,
         },
         tls: TlsFiles {
             ca: environment.file(TRANSPORT_CA_FILE)?,
             certificate: environment.file(TRANSPORT_CLIENT_CERTIFICATE_FILE)?,
             key: environment.file(TRANSPORT_CLIENT_KEY_FILE)?,
         },
-        audit: environment.text(AUDIT_QUEUE).unwrap_or("audit".into()),
+        audit_log: environment.read(AUDIT_LOG_QUEUE, elsewhere)?.unwrap_or_else(|| format!("{queue}.log{machine}")),
+        forwards,
+        primary: environment.text(SERVICE_CONTROL_QUEUE),
+        audit,
+        ingests,
     })
 }
 
@@ -171,19 +178,6 @@ fn tuning(environment: &Environment, bodies: BodyStorageType) -> Result<Tuning> 
         concurrency: environment.count(MAXIMUM_CONCURRENCY_LEVEL, 1..=u32::MAX)?,
         body_writer: (bodies == BodyStorageType::Blob).then_some(body_writer),
     }))
-}
-
-fn api(environment: &Environment) -> Result<ApiSettings> {
-    Ok(ApiSettings {
-        hostname: environment.text(HOSTNAME).unwrap_or("localhost".into()),
-        port: environment.port(PORT)?.unwrap_or(DEFAULT_PORT),
-        metrics_port: environment.port(METRICS_PORT)?.unwrap_or(DEFAULT_METRICS_PORT),
-        name: environment.text(NAME).unwrap_or("ServiceControl.Audit".into()),
-        description: environment
-            .text(DESCRIPTION)
-            .unwrap_or("The audit backend for the Particular Service Platform".into()),
-        query_timeout: environment.duration(QUERY_TIMEOUT, SECOND / 10..=HOUR)?.unwrap_or(30 * SECOND),
-    })
 }
 
 #[cfg(test)]
@@ -216,6 +210,20 @@ mod tests {
     #[test]
     fn a_bad_connection_string_is_not_shown() {
         assert!(!refusal("CONNECTIONSTRING", "password=secret").contains("secret"));
+    }
+
+    #[test]
+    fn security_settings_that_contradict_each_other_are_refused() {
+        assert!(refusal("AUTHENTICATION_ENABLED", "True").contains("Authentication.Authority is required"));
+        assert!(refusal("AUTHENTICATION_ROLEBASEDAUTHORIZATIONENABLED", "true").contains("Authentication.Enabled"));
+        assert!(refusal("HTTPS_ENABLED", "true").contains("Https.CertificatePath is required"));
+        let plain = [("AUTHENTICATION_ENABLED", "true"), ("AUTHENTICATION_AUTHORITY", "http://id")];
+        assert!(read(&plain).err().unwrap().to_string().contains("RequireHttpsMetadata"));
+    }
+
+    #[test]
+    fn the_log_queue_follows_the_audit_queue() {
+        assert_eq!(read(&[("SERVICEBUS_AUDITQUEUE", "audit@box")]).unwrap().queues.audit_log, "audit.log@box");
     }
 
     #[test]

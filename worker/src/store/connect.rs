@@ -17,6 +17,9 @@ use super::{
 };
 use crate::monitor::{Fault, Monitor};
 
+/// Room for every writer with two commands, and for housekeeping. Connections are made only as they are needed.
+const POOL_SIZE: u32 = 40;
+
 /// How to reach the database.
 #[derive(Clone)]
 pub struct DatabaseSettings {
@@ -78,11 +81,12 @@ impl Store {
         let server = replies.interpret(settings.product)?;
         if server.capabilities.retryable_writes && retry_writes != Some(false) {
             options.retry_writes = Some(true);
-            client = Client::with_options(options)?;
+            client = Client::with_options(options.clone())?;
         }
         show(&server, &monitor);
         let (database, write_timeout) = (client.database(&name), settings.write_timeout);
-        Ok(Self { server: server.into(), clock: Arc::default(), database, write_timeout, monitor })
+        let for_queries = Client::with_options(options)?.database(&name);
+        Ok(Self { server: server.into(), clock: Arc::default(), database, for_queries, write_timeout, monitor })
     }
 }
 
@@ -91,6 +95,7 @@ async fn client_options(settings: &DatabaseSettings) -> Result<ClientOptions, Fa
     let mut options = ClientOptions::parse(settings.url.clone()).await?;
     options.app_name.get_or_insert_with(|| "audit-worker".into());
     options.server_selection_timeout.get_or_insert(Duration::from_secs(5));
+    options.max_pool_size.get_or_insert(POOL_SIZE);
     // The driver learns only at a heartbeat that a server is usable again.
     options.heartbeat_freq.get_or_insert(Duration::from_secs(2));
     // What is acknowledged must survive a crash or a failover, whatever the URL asks for.
@@ -125,12 +130,10 @@ async fn ask(client: &Client, name: &str, options: &ClientOptions) -> Result<Rep
 
 fn show(Server { product, version, capabilities }: &Server, monitor: &Monitor) {
     monitor.metrics.database_info.with_label_values(&[&product.to_string(), version]).set(1);
-    let switches = capabilities.switches();
-    for (name, is_on) in switches {
+    for (name, is_on) in capabilities.switches() {
         monitor.metrics.database_capability.with_label_values(&[name]).set(is_on.into());
     }
-    let offered: Vec<_> = switches.iter().filter(|(_, is_on)| *is_on).map(|(name, _)| *name).collect();
-    let (capabilities, batch_limit) = (offered.join(" "), capabilities.batch_limit);
+    let (capabilities, batch_limit) = (capabilities.offered(), capabilities.batch_limit);
     tracing::info!(%product, version, capabilities, batch_limit, "connected to the database");
 }
 

@@ -74,6 +74,16 @@ pub fn key(document: &RawDocument) -> Result<StorageKey, Fault> {
     bytes.map(StorageKey).map_err(|_| Fault::new("Damaged", "a document's _id is no storage key"))
 }
 
+/// A number that the database has worked out, in whichever type it chose; 0 if there is none.
+pub fn number(document: &RawDocument, field: &str) -> i64 {
+    match document.get(field) {
+        Ok(Some(RawBsonRef::Int64(number))) => number,
+        Ok(Some(RawBsonRef::Int32(number))) => number.into(),
+        Ok(Some(RawBsonRef::Double(number))) => number as i64,
+        _ => 0,
+    }
+}
+
 /// An instant as BSON, which keeps milliseconds.
 pub fn date(ticks: Ticks) -> DateTime {
     DateTime::from_millis(ticks.unix_millis())

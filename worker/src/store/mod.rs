@@ -1,13 +1,16 @@
 //! MongoDB: the stored format, and writes that return only once they are durable.
 
 mod connect;
+mod deadline;
 pub mod document;
 mod error;
-mod failed_imports;
+pub mod failed_imports;
+mod lease;
 pub mod load;
 mod packing;
 mod product;
 mod records;
+mod sagas;
 mod schema;
 mod writes;
 
@@ -18,6 +21,8 @@ use mongodb::{Collection, Database, bson::RawDocumentBuf};
 use self::load::{Cache, WriteClock};
 pub use self::{
     connect::DatabaseSettings,
+    deadline::Deadline,
+    lease::Lease,
     product::{Capabilities, Server},
     schema::Index,
     writes::Outcome,
@@ -28,6 +33,8 @@ use crate::monitor::{Component, Fault, Monitor};
 pub mod collection {
     /// One document for each record.
     pub const MESSAGES: &str = "messages";
+    /// One document for each change of a saga.
+    pub const SAGA_CHANGES: &str = "saga_changes";
     /// One document for each failed import.
     pub const FAILED_IMPORTS: &str = "failed_imports";
     /// What a failed import's own document has no room for.
@@ -35,6 +42,9 @@ pub mod collection {
     /// The format version, and other single documents.
     pub const META: &str = "meta";
 }
+
+/// The most stored bytes that go into one answer.
+const LARGEST_ANSWER: usize = 16 << 20;
 
 /// The database. Cloning shares its connections.
 #[derive(Clone)]
@@ -44,6 +54,7 @@ pub struct Store {
     /// Times the writes.
     pub clock: Arc<WriteClock>,
     database: Database,
+    for_queries: Database,
     write_timeout: Duration,
     monitor: Arc<Monitor>,
 }
@@ -52,6 +63,11 @@ impl Store {
     /// A collection whose documents stay undecoded.
     pub fn raw(&self, name: &str) -> Collection<RawDocumentBuf> {
         self.database.collection(name)
+    }
+
+    /// The same through connections of their own, so that queries never keep a write waiting for one.
+    pub fn for_queries(&self, name: &str) -> Collection<RawDocumentBuf> {
+        self.for_queries.collection(name)
     }
 
     /// What the database can do.

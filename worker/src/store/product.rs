@@ -36,6 +36,11 @@ impl Capabilities {
         batch_limit: 1000,
     };
 
+    /// The names of the switches that are on.
+    pub fn offered(&self) -> String {
+        self.switches().iter().filter(|(_, is_on)| *is_on).map(|(name, _)| *name).collect::<Vec<_>>().join(" ")
+    }
+
     /// Each switch with its name, for logs and metrics.
     pub fn switches(&self) -> [(&'static str, bool); 6] {
         [

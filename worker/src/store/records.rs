@@ -1,12 +1,12 @@
 //! Writing and reading records.
 
-use std::{collections::HashMap, time::Duration};
+use std::collections::HashMap;
 
 use futures::TryStreamExt;
 use mongodb::bson::{Document, RawDocument, RawDocumentBuf, doc, raw::CStr, rawdoc};
 
 use super::{
-    Outcome, Store,
+    Deadline, LARGEST_ANSWER, Outcome, Store,
     collection::MESSAGES,
     document::{self, BLOB, BODY, BODY_SIZE, EXPIRES_AT, HEADERS, ID, INGESTED_AT, NATIVE_ID, binary, date},
 };
@@ -32,11 +32,20 @@ impl Store {
     }
 
     /// The records with these keys, in this order and without their bodies.
-    pub async fn records(&self, keys: &[StorageKey], time_limit: Duration) -> Result<Vec<Record>, Fault> {
+    pub async fn records(&self, keys: &[StorageKey], deadline: Deadline) -> Result<Vec<Record>, Fault> {
         let filter = doc! {"_id": {"$in": keys.iter().map(|key| binary(key.0)).collect::<Vec<_>>()}};
-        let mut cursor = self.raw(MESSAGES).find(filter).projection(projection(&[])).max_time(time_limit).await?;
-        let mut found = HashMap::new();
+        let mut cursor =
+            self.for_queries(MESSAGES).find(filter).projection(projection(&[])).max_time(deadline.left()).await?;
+        let (mut found, mut bytes) = (HashMap::new(), 0);
         while let Some(document) = cursor.try_next().await? {
+            bytes += document.as_bytes().len();
+            if bytes > LARGEST_ANSWER {
+                let limit = LARGEST_ANSWER >> 20;
+                return Err(Fault::new(
+                    Fault::TOO_LARGE,
+                    format_args!("the page's headers exceed {limit} MiB; ask for fewer rows"),
+                ));
+            }
             let record = document::decode(&document)?;
             found.insert(record.key, record);
         }
@@ -44,10 +53,14 @@ impl Store {
     }
 
     /// One record with its body, unless it has expired.
-    pub async fn record_with_body(&self, key: StorageKey, time_limit: Duration) -> Result<Option<Record>, Fault> {
+    pub async fn record_with_body(&self, key: StorageKey, deadline: Deadline) -> Result<Option<Record>, Fault> {
         let filter = doc! {"_id": binary(key.0), EXPIRES_AT.as_str(): {"$gt": date(Ticks::now())}};
-        let found =
-            self.raw(MESSAGES).find_one(filter).projection(projection(&[BODY, BLOB])).max_time(time_limit).await?;
+        let found = self
+            .for_queries(MESSAGES)
+            .find_one(filter)
+            .projection(projection(&[BODY, BLOB]))
+            .max_time(deadline.left())
+            .await?;
         found.as_deref().map(document::decode).transpose()
     }
 }

@@ -8,7 +8,7 @@ use mongodb::{
 
 use super::{
     Store,
-    collection::{FAILED_IMPORTS, MESSAGES, META},
+    collection::{FAILED_IMPORTS, MESSAGES, META, SAGA_CHANGES},
     document::EXPIRES_AT,
     error::{NAMESPACE_EXISTS, NAMESPACE_NOT_FOUND, code_of, is_refusal},
 };
@@ -42,22 +42,22 @@ impl Index {
 impl Store {
     /// Checks the format, and creates what is missing.
     pub async fn set_up(&self) -> Result<(), Fault> {
-        self.check_format().await?;
+        if !self.check_format().await? {
+            let (meta, version) = (self.raw(META), doc! {"$setOnInsert": {"version": FORMAT}});
+            self.attempt(meta.update_one(doc! {"_id": "format"}, version).upsert(true)).await?;
+        }
         self.ensure(MESSAGES, &[Index::expiry()]).await?;
-        self.ensure(FAILED_IMPORTS, &[Index::new("age", doc! {"failed_at": 1})]).await
+        self.ensure(SAGA_CHANGES, &[Index::expiry()]).await?;
+        self.ensure(FAILED_IMPORTS, &[Index::new("age", doc! {"failed_at": 1, "_id": 1})]).await
     }
 
-    async fn check_format(&self) -> Result<(), Fault> {
-        let meta = self.raw(META);
-        let id = doc! {"_id": "format"};
-        let Some(found) = self.attempt(meta.find_one(id.clone())).await? else {
-            return self
-                .attempt(meta.update_one(id, doc! {"$setOnInsert": {"version": FORMAT}}).upsert(true))
-                .await
-                .map(drop);
+    /// Fails on a format that this release does not know. Returns whether the database has been set up before.
+    pub async fn check_format(&self) -> Result<bool, Fault> {
+        let Some(found) = self.attempt(self.raw(META).find_one(doc! {"_id": "format"})).await? else {
+            return Ok(false);
         };
         match found.get_i32("version")? {
-            FORMAT => Ok(()),
+            FORMAT => Ok(true),
             version => Err(Fault::new(
                 Fault::NEWER_FORMAT,
                 format_args!(

@@ -136,11 +136,10 @@ impl Store {
         .await;
     }
 
-    /// Returns once a write has succeeded.
-    pub async fn probe(&self) {
-        let meta = self.raw(collection::META);
-        let write = || meta.update_one(doc! {"_id": "probe"}, doc! {"$set": {"nonce": fastrand::i64(..)}}).upsert(true);
-        self.insist(write).await;
+    /// Makes one small write.
+    pub async fn probe(&self) -> Result<(), Fault> {
+        let (meta, change) = (self.raw(collection::META), doc! {"$set": {"nonce": fastrand::i64(..)}});
+        self.attempt(meta.update_one(doc! {"_id": "probe"}, change).upsert(true)).await.map(drop)
     }
 
     async fn settle<'a, F>(

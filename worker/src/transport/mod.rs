@@ -4,7 +4,7 @@ pub mod key_values;
 pub mod rabbitmq;
 pub mod tls;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use auditorium_contract::{transport::TransportType, value::InvalidValue};
@@ -23,6 +23,23 @@ pub trait Transport: Send + Sync {
 
     /// Starts receiving from `queue`, with at most `window` deliveries unacknowledged.
     async fn receive(&self, queue: &str, window: usize) -> Result<Box<dyn Receiver>, Fault>;
+
+    /// Returns once the queues have every message. After a failure, any of them may have been sent.
+    async fn send(&self, messages: &[Outgoing]) -> Result<(), Fault>;
+
+    /// About how many messages wait in `queue`.
+    async fn backlog(&self, queue: &str) -> Result<u64, Fault>;
+}
+
+/// A message to send.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Outgoing {
+    /// The queue's address.
+    pub destination: String,
+    /// What is sent.
+    pub message: QueueMessage,
+    /// How long it is worth receiving.
+    pub time_to_live: Option<Duration>,
 }
 
 /// One unbroken run of deliveries. After an error it is useless, and whatever it had not acknowledged is redelivered.

@@ -7,6 +7,7 @@ mod drain;
 mod paced;
 mod persistence;
 mod report;
+mod screens;
 mod spine;
 mod timing;
 
@@ -33,6 +34,8 @@ enum Part {
     Features,
     /// A database with too small a cache, with and without backpressure
     Backpressure,
+    /// The requests of ServicePulse, idle and during ingestion
+    Screens,
 }
 
 #[tokio::main]
@@ -42,6 +45,7 @@ async fn main() {
         match part {
             Part::Store => spine::store().await,
             Part::Paced => spine::paced().await,
+            Part::Screens => screens::screens().await,
             Part::Blob => persistence::blob().await,
             Part::TextIndex => persistence::text_index().await,
             Part::Features => persistence::features().await,

@@ -7,6 +7,8 @@ use auditorium_tests::{
     link::{Condition, Link},
 };
 
+use tokio::time::timeout;
+
 use crate::{
     baseline::Baseline,
     drain::{self, Drain},
@@ -41,26 +43,29 @@ pub async fn text_index() {
 pub async fn features() {
     let mut rows = Vec::new();
     for (name, product) in
-        [("`bulkWrite` and `$facet`", "Auto"), ("Two inserts; `find` and `count`", "AmazonDocumentDB")]
-    {
+        [("`bulkWrite` and `$facet`", "Auto"), ("Two inserts; `find` and `count`", "AmazonDocumentDB")].repeat(2) {
         let settings = [TEXT_INDEX, ("Database_Product", product)];
         let inline = drain::rig(&settings).await;
         let worker = Drain::measure(&inline, 10_000).await.worker;
         let searches =
             Timings::of(&worker.api, ["/messages/search/OrderPlaced", "/messages/search/Reply"].repeat(15)).await;
-        let apart = Drain::measure(&drain::rig(&settings).await.with_blobs().await, 10_000).await;
+        let blobs = drain::rig(&settings).await.with_blobs().await;
+        // Both get the same collections, as the products compress differently.
+        assert!(blobs.spawn(&["--setup"], &[("Database_Product", "Auto")]).exit().await.success());
+        let apart = Drain::measure(&blobs, 10_000).await;
         rows.push(format!("{name} | {:.0} | {:.0} | {}", apart.rate, apart.database_micros, searches.cells()));
     }
     table("Optional features", "With | Stored a second, Blob bodies | Database µs | Search p50 ms | p99 ms", rows);
 }
 
 pub async fn backpressure() {
-    const COUNT: usize = 30_000;
+    const COUNT: usize = 60_000;
+    const DURATION: Duration = Duration::from_secs(45);
     let mut rows = Vec::new();
     for is_on in ["false", "true"] {
         let rig = drain::rig_with_cache("0.25", &[TEXT_INDEX, ("Backpressure_Enabled", is_on)]).await;
         rig.mongo
-            .admin(mongodb::bson::doc! {"setParameter": 1, "wiredTigerEngineRuntimeConfig": "cache_size=64M"})
+            .admin(mongodb::bson::doc! {"setParameter": 1, "wiredTigerEngineRuntimeConfig": "cache_size=128M"})
             .await;
         drain::fill(&rig, COUNT, 1).await;
         let (began, worker, mut queries) = (Instant::now(), rig.worker(&[]).await, Timings::default());
@@ -70,8 +75,9 @@ pub async fn backpressure() {
                 tokio::time::sleep(Duration::from_millis(300)).await;
             }
         };
-        tokio::select! { _ = drain::until_stored(&worker, COUNT) => {}, _ = querying => {} }
-        let (rate, p99) = (COUNT as f64 / began.elapsed().as_secs_f64(), write_p99(&worker).await);
+        tokio::select! { _ = timeout(DURATION, drain::until_stored(&worker, COUNT)) => {}, _ = querying => {} }
+        let stored = worker.metric("messages_stored_total", &[]).await;
+        let (rate, p99) = (stored / began.elapsed().as_secs_f64(), write_p99(&worker).await);
         rows.push(format!(
             "{is_on} | {rate:.0} | {p99:.0} | {} | {:.0}",
             queries.cells(),
@@ -79,7 +85,7 @@ pub async fn backpressure() {
         ));
     }
     let columns = "Backpressure | A second | Write p99 ms | Query p50 ms | p99 ms | Percent of the time held back";
-    table("A 64 MB cache under the text index", columns, rows);
+    table("45 seconds with a 128 MB cache under the text index", columns, rows);
 }
 
 /// How near a run came to the thresholds of backpressure.

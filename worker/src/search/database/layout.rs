@@ -24,6 +24,8 @@ pub const ID_INDEX: &str = "ids";
 pub const TIME_SENT: &str = "q.s";
 pub const IS_SYSTEM: &str = "q.y";
 pub const ENDPOINT: &str = "q.e";
+pub const SENDER: &str = "q.o";
+pub const PROCESSED_AT: &str = "q.p";
 pub const CONVERSATION: &str = "q.v";
 pub const IDS: &str = "q.i";
 pub const WORDS: &str = "q.x";
@@ -31,9 +33,9 @@ pub const WORDS: &str = "q.x";
 /// One message can name any number of sagas, and each id costs an index key.
 const MOST_IDS: usize = 100;
 
-/// It holds every field that lists filter by, so that counting reads no document.
+/// It holds every field that lists and counts filter by, so that counting reads no document.
 pub fn list_index() -> Index {
-    Index::new(LIST_INDEX, doc! {TIME_SENT: 1, "_id": 1, IS_SYSTEM: 1, ENDPOINT: 1, "x": 1})
+    Index::new(LIST_INDEX, doc! {TIME_SENT: 1, "_id": 1, IS_SYSTEM: 1, ENDPOINT: 1, SENDER: 1, PROCESSED_AT: 1, "x": 1})
 }
 
 pub fn id_index() -> Index {
@@ -47,7 +49,7 @@ pub fn text_index(options: &Document) -> Index {
 pub fn sort_field(sort: Sort) -> &'static str {
     match sort {
         Sort::TimeSent => TIME_SENT,
-        Sort::ProcessedAt => "q.p",
+        Sort::ProcessedAt => PROCESSED_AT,
         Sort::CriticalTime => "q.c",
         Sort::ProcessingTime => "q.w",
         Sort::DeliveryTime => "q.d",
@@ -72,6 +74,7 @@ pub fn query_fields(fields: &Fields, words: Option<&str>) -> RawDocumentBuf {
         "r": i64::from(fields.status == Status::ResolvedSuccessfully),
         "y": fields.is_system_message,
         "e": fields.receiving_endpoint.map_or(0, |endpoint| name_hash(endpoint.name)),
+        "o": fields.sending_endpoint.map_or(0, |endpoint| name_hash(endpoint.name)),
         "v": fields.conversation_id.map_or(0, name_hash),
         "i": ids.collect::<RawArrayBuf>(),
     };

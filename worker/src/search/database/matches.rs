@@ -43,7 +43,7 @@ impl Matches<'_> {
 
     /// In one command, so that a text search runs once.
     pub async fn page_by_facet(&self) -> Result<Page, Fault> {
-        let Query { skip, limit, time_limit, .. } = *self.query;
+        let Query { skip, limit, deadline, .. } = *self.query;
         let pipeline = [
             doc! {"$match": &self.filter},
             doc! {"$project": {sort_field(self.query.sort): 1}},
@@ -52,12 +52,11 @@ impl Matches<'_> {
                 "total": [{"$count": "count"}],
             }},
         ];
-        let answers = self.collection.aggregate(pipeline).max_time(time_limit).await?;
+        let answers = self.collection.aggregate(pipeline).max_time(deadline.left()).await?;
         let answer = answers.with_type::<RawDocumentBuf>().try_next().await?.unwrap_or_default();
         let documents =
             |name| Ok::<_, Fault>(answer.get_array(name)?.into_iter().flatten().filter_map(RawBsonRef::as_document));
-        let count = documents("total")?.next().and_then(|total| total.get("count").ok()?);
-        let total = count.and_then(|count| count.as_i64().or(count.as_i32().map(i64::from))).unwrap_or(0) as u64;
+        let total = documents("total")?.next().map_or(0, |total| document::number(total, "count")) as u64;
         Ok(Page { keys: documents("page")?.take(limit).map(document::key).collect::<Result<_, _>>()?, total })
     }
 
@@ -98,7 +97,7 @@ impl Matches<'_> {
     }
 
     async fn count(&self) -> Result<u64, Fault> {
-        let options = CountOptions::builder().hint(self.hint()).max_time(self.query.time_limit).build();
+        let options = CountOptions::builder().hint(self.hint()).max_time(self.query.deadline.left()).build();
         Ok(self.collection.count_documents(self.filter.clone()).with_options(options).await?)
     }
 
@@ -112,7 +111,7 @@ impl Matches<'_> {
             .limit(limit.map(|limit| limit as i64))
             .batch_size(10_000)
             .hint(self.hint().filter(|_| is_narrow || self.query.sort == Sort::TimeSent))
-            .max_time(self.query.time_limit);
+            .max_time(self.query.deadline.left());
         Ok(self.collection.find(self.filter.clone()).with_options(options.build()).await?)
     }
 

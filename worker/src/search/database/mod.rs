@@ -4,21 +4,25 @@ mod filter;
 mod layout;
 mod matches;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, ops::RangeInclusive, sync::Arc};
 
 use async_trait::async_trait;
 use auditorium_contract::choice::SearchEngine;
-use mongodb::bson::{Document, RawBsonRef, RawDocumentBuf, raw::cstr, rawdoc};
+use futures::TryStreamExt;
+use mongodb::{
+    bson::{Document, RawBsonRef, RawDocumentBuf, doc, raw::cstr, rawdoc},
+    options::Hint,
+};
 
 use self::{layout::*, matches::Matches};
-use super::{Engine, Page, Query, SearchSettings, Unanswerable, terms::Search, text};
+use super::{Engine, Page, Query, SearchSettings, Unanswerable, name_hash, terms::Search, text};
 use crate::{
     message::{fields::Fields, record::Record, time::Ticks},
     monitor::{Fault, Monitor},
     store::{
-        Index, Outcome, Store,
+        Deadline, Index, Outcome, Store,
         collection::MESSAGES,
-        document::{self, binary, date},
+        document::{self, binary, date, number},
     },
 };
 
@@ -75,9 +79,10 @@ impl DatabaseEngine {
     async fn search_text(&self, mut messages: Matches<'_>, search: &Search) -> Result<Page, Unanswerable> {
         messages.filter.extend(filter::by_text(search)?);
         messages.index = None;
-        let bodies = Matches { collection: self.store.raw(BODY_TEXT), filter: messages.filter.clone(), ..messages };
+        let bodies =
+            Matches { collection: self.store.for_queries(BODY_TEXT), filter: messages.filter.clone(), ..messages };
         // Not the present mode but what is stored decides, as the mode may have changed.
-        let any_apart = bodies.collection.find_one(Document::new()).max_time(messages.query.time_limit).await;
+        let any_apart = bodies.collection.find_one(Document::new()).max_time(messages.query.deadline.left()).await;
         Ok(if any_apart.map_err(Fault::from)?.is_some() {
             self.count("two_phases");
             messages.page_with(&bodies).await?
@@ -90,7 +95,7 @@ impl DatabaseEngine {
     async fn search_ids(&self, mut messages: Matches<'_>, search: &Search, why: &str) -> Result<Page, Unanswerable> {
         let (filter, are_ids) = filter::by_id(search);
         messages.index = Some(ID_INDEX);
-        let known = messages.collection.find_one(filter.clone()).max_time(messages.query.time_limit);
+        let known = messages.collection.find_one(filter.clone()).max_time(messages.query.deadline.left());
         if !are_ids && known.await.map_err(Fault::from)?.is_none() {
             let refusal =
                 format!("{why}, so only message, conversation and saga ids are found, and no message has this id");
@@ -123,7 +128,7 @@ impl Engine for DatabaseEngine {
 
     async fn find(&self, query: &Query) -> Result<Page, Unanswerable> {
         let matches = Matches {
-            collection: self.store.raw(MESSAGES),
+            collection: self.store.for_queries(MESSAGES),
             filter: filter::without_search(query, Ticks::now()),
             index: Some(if query.conversation.is_some() { ID_INDEX } else { LIST_INDEX }),
             query,
@@ -134,5 +139,36 @@ impl Engine for DatabaseEngine {
             (Some(search), Ok(_)) => self.search_text(matches, search).await,
             (Some(search), Err(why)) => self.search_ids(matches, search, why).await,
         }
+    }
+
+    async fn daily_counts(
+        &self,
+        endpoint: &str,
+        days: RangeInclusive<i64>,
+        deadline: Deadline,
+    ) -> Result<BTreeMap<i64, u64>, Fault> {
+        let received = Query { endpoint: Some(endpoint.into()), without_system_messages: true, ..Query::default() };
+        let mut filter = filter::without_search(&received, Ticks::now());
+        filter.insert(
+            PROCESSED_AT,
+            doc! {"$gte": days.start() * Ticks::PER_DAY, "$lt": (days.end() + 1) * Ticks::PER_DAY},
+        );
+        let time = format!("${PROCESSED_AT}");
+        let midnight = doc! {"$subtract": [&time, {"$mod": [&time, Ticks::PER_DAY]}]};
+        let pipeline = [doc! {"$match": filter}, doc! {"$group": {"_id": midnight, "count": {"$sum": 1}}}];
+        let messages = self.store.for_queries(MESSAGES);
+        let groups = messages.aggregate(pipeline).hint(Hint::Name(LIST_INDEX.into())).max_time(deadline.left()).await?;
+        let count = |group: RawDocumentBuf| (Ticks::new(number(&group, "_id")).day(), number(&group, "count") as u64);
+        Ok(groups.with_type().map_ok(count).try_collect().await?)
+    }
+
+    async fn only_sends(&self, endpoint: &str, deadline: Deadline) -> Result<bool, Fault> {
+        let messages = self.store.for_queries(MESSAGES);
+        let any_with = async |field: &str| {
+            let find = messages.find_one(doc! {field: name_hash(endpoint), "x": {"$gt": date(Ticks::now())}});
+            let find = find.projection(doc! {"_id": 1}).hint(Hint::Name(LIST_INDEX.into()));
+            find.max_time(deadline.left()).await.map(|found| found.is_some())
+        };
+        Ok(!any_with(ENDPOINT).await? && any_with(SENDER).await?)
     }
 }

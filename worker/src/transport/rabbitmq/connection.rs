@@ -37,6 +37,8 @@ type Writer = Arc<Mutex<Box<dyn AsyncWrite + Send + Unpin>>>;
 pub struct Connection {
     /// From RabbitMQ 4, quorum queues drop a message after 20 redeliveries.
     pub has_default_delivery_limit: bool,
+    /// The most that one frame may carry.
+    pub largest_payload: usize,
     reader: Box<dyn AsyncRead + Send + Unpin>,
     unread: BytesMut,
     silent_since: Option<Instant>,
@@ -81,6 +83,7 @@ impl Connection {
         let (reader, writer) = tokio::io::split(stream);
         Self {
             has_default_delivery_limit: true,
+            largest_payload: 0,
             reader: Box::new(reader),
             unread: BytesMut::new(),
             silent_since: None,
@@ -101,6 +104,7 @@ impl Connection {
         self.send(&[frame(StartOk(sign_in(broker)))]).await?;
         let AMQPClass::Connection(Tune(tune)) = self.reply().await? else { return Err(not_amqp()) };
         let frame_max = if tune.frame_max == 0 { LARGEST_FRAME } else { tune.frame_max.min(LARGEST_FRAME) };
+        self.largest_payload = (frame_max.max(constants::FRAME_MIN_SIZE) as usize) - FRAME_OVERHEAD;
         let tuned = connection::TuneOk { channel_max: CHANNEL, frame_max, heartbeat: HEARTBEAT_SECONDS };
         let open = connection::Open { virtual_host: short(&broker.virtual_host)? };
         self.send(&[frame(TuneOk(tuned)), frame(Open(open))]).await?;
@@ -203,7 +207,7 @@ async fn write(writer: &Writer, frames: &[AMQPFrame]) -> Result<(), Fault> {
     let bytes = frames
         .iter()
         .try_fold(Vec::new().into(), |buffer, frame| gen_frame(frame)(buffer))
-        .map_err(|error| Fault::new("Unsendable", format_args!("cannot encode an AMQP frame: {error}")))?
+        .map_err(|error| Fault::new(Fault::UNSENDABLE, format_args!("cannot encode an AMQP frame: {error}")))?
         .write;
     let written = async {
         let mut writer = writer.lock().await;
@@ -239,16 +243,19 @@ fn sign_in(broker: &Broker) -> connection::StartOk {
 /// A name, which AMQP limits to 255 bytes.
 pub fn short(name: &str) -> Result<ShortString, Fault> {
     ShortString::try_new(name)
-        .map_err(|_| Fault::new("NameTooLong", format_args!("{name} exceeds RabbitMQ's 255 bytes")))
+        .map_err(|_| Fault::new("NameTooLong", format_args!("{name:.255} exceeds RabbitMQ's 255 bytes")))
 }
 
-fn refusal(code: u16, text: &ShortString) -> Fault {
+pub fn refusal(code: u16, text: &ShortString) -> Fault {
     let (reason, advice) = match code {
         403 | 530 => ("AccessRefused", "; check the user, password and virtual host in ConnectionString"),
-        404 => ("QueueNotFound", "; check the queue's name and its letter case, or create it with --setup"),
+        312 | 404 => {
+            (Fault::QUEUE_NOT_FOUND, "; check the queue's name and its letter case, or create it with --setup")
+        }
         406 if text.as_str().contains("inequivalent") => {
             ("QueueMismatch", "; TransportType must match the existing queue")
         }
+        406 if text.as_str().contains("size") || text.as_str().contains("header") => (Fault::UNSENDABLE, ""),
         _ => ("Disconnected", ""),
     };
     Fault::new(reason, format_args!("RabbitMQ said: {text}{advice}"))

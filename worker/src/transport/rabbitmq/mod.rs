@@ -10,8 +10,9 @@ mod connection;
 mod decode;
 mod delivery_limit;
 mod receiver;
+mod sender;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use amq_protocol::{
     protocol::{AMQPClass, exchange, queue},
@@ -27,26 +28,47 @@ use self::{
     connection::{Connection, short},
     delivery_limit::Guard,
     receiver::Consumer,
+    sender::Sender,
 };
-use super::{Receiver, Transport, tls::TlsFiles};
-use crate::monitor::{Fault, Monitor};
+use super::{Outgoing, Receiver, Transport, tls::TlsFiles};
+use crate::{
+    lock,
+    monitor::{Fault, Monitor},
+};
 
 /// A RabbitMQ broker.
 pub struct RabbitMq {
     broker: Broker,
     tls: TlsConnector,
     guard: Guard,
+    /// Apart from the consumer's connection, which a broker that is short of memory would otherwise block too.
+    idle_senders: Mutex<Vec<Sender>>,
 }
 
 impl RabbitMq {
     pub(super) fn new(broker: Broker, files: &TlsFiles, monitor: Arc<Monitor>) -> anyhow::Result<Self> {
         let tls = files.client_config(broker.verify_certificate)?;
         let guard = Guard::new(&broker, tls.clone(), monitor)?;
-        Ok(Self { broker, tls: Arc::new(tls).into(), guard })
+        Ok(Self { broker, tls: Arc::new(tls).into(), guard, idle_senders: Mutex::default() })
     }
 
     async fn connect(&self) -> Result<Connection, Fault> {
         Connection::open(&self.broker, &self.tls).await
+    }
+
+    /// A sender is used again only after a success, so one that is cancelled or refused leaves nothing half done.
+    async fn sender(&self) -> Result<Sender, Fault> {
+        let idle = lock(&self.idle_senders).pop().filter(Sender::is_fresh);
+        match idle {
+            Some(sender) => Ok(sender),
+            None => Sender::start(self.connect().await?, self.broker.routing).await,
+        }
+    }
+
+    fn keep(&self, sender: Sender) {
+        let mut idle = lock(&self.idle_senders);
+        idle.retain(Sender::is_fresh);
+        idle.push(sender);
     }
 
     /// Endpoints declare these too, so any further argument would clash with theirs.
@@ -90,5 +112,15 @@ impl Transport for RabbitMq {
         let guard = self.guard.clone().watch(queue.to_owned(), connection.has_default_delivery_limit);
         let guard = self.broker.validate_delivery_limits.then(|| AbortOnDropHandle::new(tokio::spawn(guard)));
         Ok(Box::new(Consumer::start(connection, queue, window, guard).await?))
+    }
+
+    async fn send(&self, messages: &[Outgoing]) -> Result<(), Fault> {
+        let mut sender = self.sender().await?;
+        sender.send(messages).await.map(|()| self.keep(sender))
+    }
+
+    async fn backlog(&self, queue: &str) -> Result<u64, Fault> {
+        let mut sender = self.sender().await?;
+        sender.ready_messages(queue).await.inspect(|_| self.keep(sender))
     }
 }

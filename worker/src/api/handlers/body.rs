@@ -2,24 +2,30 @@
 
 use axum::{
     http::{HeaderValue, StatusCode, header},
-    response::{IntoResponse, Response},
+    response::IntoResponse,
 };
 
-use super::{answer, call::Call, refusal::Refusal};
+use bytes::Bytes;
+
+use super::{Answer, Call, answer};
 use crate::message::ids::StorageKey;
 
 /// Anyone who can send a message chooses the bytes and their type, so a browser must not run them as our page.
 const INERT: HeaderValue = HeaderValue::from_static("sandbox; default-src 'none'; frame-ancestors 'none'");
 
-pub async fn body(call: &Call) -> Result<Response, Refusal> {
+pub async fn body(call: &Call) -> Answer {
     let no_content = || Ok(StatusCode::NO_CONTENT.into_response());
     let Some(key) = call.path_value("id").and_then(StorageKey::parse) else { return no_content() };
     let storage = call.storage()?;
-    let found = storage.store.record_with_body(key, call.api.settings.api.query_timeout).await?;
+    let found = storage.store.record_with_body(key, call.deadline).await?;
     let Some(record) = found else { return no_content() };
     let Some(body) = storage.body(&record).await? else { return no_content() };
-    let headers =
-        [(header::CONTENT_TYPE, content_type(record.content_type())), (header::CONTENT_SECURITY_POLICY, INERT)];
+    inert(body, record.content_type())
+}
+
+/// Answers with bytes and a content type that came in a message.
+pub fn inert(body: Bytes, stored_type: &str) -> Answer {
+    let headers = [(header::CONTENT_TYPE, content_type(stored_type)), (header::CONTENT_SECURITY_POLICY, INERT)];
     Ok((headers, answer::etag(&[&body]), body).into_response())
 }
 

@@ -1,14 +1,16 @@
 //! The routes that describe the instance.
 
-use axum::{http::header, response::Response};
 use serde_json::json;
 
-use super::{answer, call::Call, refusal::Refusal};
-use crate::{message::time::TimeSpan, monitor::Component};
+use super::{Answer, Call, answer};
+use crate::{
+    api::{openapi, routes::ROUTES},
+    message::time::TimeSpan,
+    monitor::Component,
+};
 
-pub async fn root(call: &Call) -> Result<Response, Refusal> {
-    let host = call.request.headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or("localhost");
-    let base = format!("http://{host}/api/");
+pub async fn root(call: &Call) -> Answer {
+    let base = format!("{}/api/", call.origin.url());
     let paging = "{?page,per_page,direction,sort}";
     let settings = &call.api.settings.api;
     Ok(answer::json(&json!({
@@ -24,8 +26,8 @@ pub async fn root(call: &Call) -> Result<Response, Refusal> {
 }
 
 /// The primary polls this, so it answers whatever the state of the database. The misspelling is the reference's.
-pub async fn configuration(call: &Call) -> Result<Response, Refusal> {
-    let (settings, storage) = (&call.api.settings, call.api.storage.get());
+pub async fn configuration(call: &Call) -> Answer {
+    let (settings, storage) = (&call.api.settings, call.storage().ok());
     let logging = json!({"log_path": "stdout", "logging_level": settings.log_level.to_string().to_lowercase()});
     Ok(answer::json(&json!({
         "host": {"instance_name": settings.instance_name, "logging": logging},
@@ -33,9 +35,9 @@ pub async fn configuration(call: &Call) -> Result<Response, Refusal> {
         "performance_tunning": {"max_body_size_to_store": settings.keeping.max_body_size.min(i32::MAX as usize)},
         "transport": {
             "transport_type": settings.queues.transport_type.to_string(),
-            "audit_log_queue": format!("{}.log", settings.queues.audit),
+            "audit_log_queue": settings.queues.audit_log,
             "audit_queue": settings.queues.audit,
-            "forward_audit_messages": false,
+            "forward_audit_messages": settings.queues.forwards,
         },
         "persistence": {"persistence_type": "MongoDB"},
         "plugins": {},
@@ -47,4 +49,23 @@ pub async fn configuration(call: &Call) -> Result<Response, Refusal> {
             "search_is_complete": call.api.monitor.trouble(Component::Search).is_none(),
         },
     })))
+}
+
+pub async fn connection(call: &Call) -> Answer {
+    let queue = &call.api.settings.queues.audit;
+    Ok(answer::json(&json!({
+        "MessageAudit": {"Enabled": true, "AuditQueue": queue},
+        "SagaAudit": {"Enabled": true, "SagaAuditQueue": queue},
+    })))
+}
+
+pub async fn my_routes(call: &Call) -> Answer {
+    let open = ROUTES.iter().filter(|route| route.access <= call.caller.access);
+    let routes: Vec<_> =
+        open.map(|route| json!({"method": route.method.as_str(), "url_template": route.template})).collect();
+    Ok(answer::json(&json!({"roles": call.caller.roles, "routes": routes})))
+}
+
+pub async fn description(_: &Call) -> Answer {
+    Ok(answer::json(&openapi::document()))
 }

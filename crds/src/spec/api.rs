@@ -1,0 +1,123 @@
+//! The HTTP API and its security.
+
+use auditorium_contract::setting::{CONCURRENT_QUERIES_RANGE, QUERY_TIMEOUT_RANGE};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{CaSecretRef, Scalar, SecretRef, rules};
+
+/// The HTTP API.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Api {
+    /// How many pods serve only the API, in a Deployment called NAME-api. Above 0, the Service leads only to them, so
+    /// that queries take nothing from ingestion. The default is 0.
+    #[schemars(transform = rules::within(0..=100))]
+    pub replicas: Option<u32>,
+
+    /// How long a query may take, in the database too. The default is 30s.
+    #[schemars(transform = rules::duration(QUERY_TIMEOUT_RANGE, "30s"))]
+    pub query_timeout: Option<Scalar>,
+
+    /// How many queries one pod runs at once. The default is 8.
+    #[schemars(transform = rules::within(CONCURRENT_QUERIES_RANGE))]
+    pub max_concurrent_queries: Option<u32>,
+
+    /// If present, requests need an OpenID Connect bearer token.
+    pub authentication: Option<Authentication>,
+
+    /// HTTPS, served by the pods or by a proxy in front of them.
+    pub tls: Option<Tls>,
+
+    /// Which sites may call the API from a browser. The default is any.
+    pub cors: Option<Cors>,
+
+    /// Whose X-Forwarded headers are believed. The default is everybody's.
+    pub forwarded_headers: Option<ForwardedHeaders>,
+}
+
+/// Which tokens are accepted.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Authentication {
+    /// The URL of the token issuer, the same as the ServiceControl primary's.
+    pub authority: String,
+
+    /// The audience that a token must name, the same as the primary's.
+    #[schemars(transform = rules::not_blank)]
+    pub audience: String,
+
+    /// The Secret key that holds the certificate authorities to trust for the issuer, as PEM.
+    pub ca_secret_ref: Option<CaSecretRef>,
+
+    /// If true, reading needs the role reader, and retrying or deleting failed imports needs writer or admin. By
+    /// default any valid token may do everything.
+    pub role_based_authorization: Option<bool>,
+
+    /// The claim that holds the roles, or a dotted path to it. The default is roles.
+    pub roles_claim: Option<String>,
+
+    /// The claim that identifies the caller in the log. The default is sub.
+    pub subject_id_claim: Option<String>,
+
+    /// The claim that names the caller in the log. The default is preferred_username.
+    pub subject_name_claim: Option<String>,
+
+    /// If false, a token may name any issuer.
+    pub validate_issuer: Option<bool>,
+
+    /// If false, a token may name any audience.
+    pub validate_audience: Option<bool>,
+
+    /// If false, a token may have expired.
+    pub validate_lifetime: Option<bool>,
+
+    /// If false, the issuer may use plain HTTP.
+    pub require_https_metadata: Option<bool>,
+}
+
+/// HTTPS.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Tls {
+    /// A Secret with the keys `tls.crt` and `tls.key`. If present, the API's port serves HTTPS.
+    pub secret_ref: Option<SecretRef>,
+
+    /// If present, a request that reached a proxy by plain HTTP is redirected to HTTPS on this port.
+    #[schemars(transform = rules::within(1..=65535))]
+    pub redirect_port: Option<u32>,
+
+    /// If present, answers over HTTPS have a Strict-Transport-Security header.
+    pub hsts: Option<Hsts>,
+}
+
+/// The Strict-Transport-Security header.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Hsts {
+    /// How long browsers remember it. The default is a year.
+    #[schemars(transform = rules::within(0..=u32::MAX))]
+    pub max_age_seconds: Option<u32>,
+
+    /// Whether it covers subdomains.
+    pub include_sub_domains: Option<bool>,
+}
+
+/// Calls from browsers.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Cors {
+    /// The origins that may call, such as https://pulse.example.com. An empty list allows none.
+    pub allowed_origins: Option<Vec<String>>,
+}
+
+/// The X-Forwarded headers.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ForwardedHeaders {
+    /// If false, they are ignored.
+    pub enabled: Option<bool>,
+
+    /// The only addresses and networks whose headers are believed, such as 10.0.0.0/8.
+    pub known_proxies: Option<Vec<String>>,
+}

@@ -1,0 +1,69 @@
+//! The fields of `spec.api` as settings.
+
+use auditorium_contract::{
+    setting::*,
+    value::{InvalidValue, http_url, network, origin},
+};
+use auditorium_crds::{Api, Authentication, Tls};
+
+use super::{Environment, InvalidSpec, field::*};
+
+pub fn set_api(env: &mut Environment, api: Api) -> Result<(), InvalidSpec> {
+    env.set_optional(QUERY_TIMEOUT, read_duration("api.queryTimeout", api.query_timeout, QUERY_TIMEOUT_RANGE)?);
+    env.set_optional(MAX_CONCURRENT_QUERIES, api.max_concurrent_queries);
+    if let Some(authentication) = api.authentication {
+        set_authentication(env, authentication)?;
+    }
+    if let Some(tls) = api.tls {
+        set_tls(env, tls);
+    }
+    if let Some(origins) = api.cors.and_then(|cors| cors.allowed_origins) {
+        env.set(ALLOW_ANY_ORIGIN, false);
+        env.set(ALLOWED_ORIGINS, read_list("api.cors.allowedOrigins", &origins, origin)?);
+    }
+    if let Some(forwarded) = api.forwarded_headers {
+        env.set_optional(FORWARDED_HEADERS_ENABLED, forwarded.enabled);
+        if let Some(proxies) = forwarded.known_proxies {
+            env.set(TRUST_ALL_PROXIES, false);
+            env.set(KNOWN_NETWORKS, read_list("api.forwardedHeaders.knownProxies", &proxies, network)?);
+        }
+    }
+    Ok(())
+}
+
+fn set_authentication(env: &mut Environment, spec: Authentication) -> Result<(), InvalidSpec> {
+    let authority = |text: &str| match http_url(text)? {
+        url if url.scheme() == "https" || spec.require_https_metadata == Some(false) => Ok(url),
+        _ => Err(InvalidValue::from("use https, or set requireHttpsMetadata to false")),
+    };
+    env.set(AUTHENTICATION_ENABLED, true);
+    env.set(AUTHORITY, read("api.authentication.authority", &spec.authority, authority)?);
+    env.set(AUDIENCE, spec.audience);
+    env.set_file(AUTHORITY_CA_FILE, spec.ca_secret_ref);
+    env.set_optional(ROLES_ENABLED, spec.role_based_authorization);
+    env.set_optional(ROLES_CLAIM, spec.roles_claim);
+    env.set_optional(SUBJECT_ID_CLAIM, spec.subject_id_claim);
+    env.set_optional(SUBJECT_NAME_CLAIM, spec.subject_name_claim);
+    env.set_optional(VALIDATE_ISSUER, spec.validate_issuer);
+    env.set_optional(VALIDATE_AUDIENCE, spec.validate_audience);
+    env.set_optional(VALIDATE_LIFETIME, spec.validate_lifetime);
+    env.set_optional(REQUIRE_HTTPS_METADATA, spec.require_https_metadata);
+    Ok(())
+}
+
+fn set_tls(env: &mut Environment, tls: Tls) {
+    if let Some(secret) = tls.secret_ref {
+        env.set(HTTPS_ENABLED, true);
+        env.set_file(HTTPS_CERTIFICATE_PATH, Some(secret.key("tls.crt")));
+        env.set_file(HTTPS_KEY_PATH, Some(secret.key("tls.key")));
+    }
+    if let Some(port) = tls.redirect_port {
+        env.set(HTTPS_REDIRECT, true);
+        env.set(HTTPS_PORT, port);
+    }
+    if let Some(hsts) = tls.hsts {
+        env.set(HSTS_ENABLED, true);
+        env.set_optional(HSTS_MAX_AGE, hsts.max_age_seconds);
+        env.set_optional(HSTS_INCLUDE_SUBDOMAINS, hsts.include_sub_domains);
+    }
+}

@@ -1,0 +1,105 @@
+//! Listing, retrying and deleting failed imports.
+
+use auditorium_contract::value;
+use axum::{http::StatusCode, response::IntoResponse};
+use schemars::JsonSchema;
+use serde::Serialize;
+use tokio::{sync::watch, time::timeout};
+
+use super::{
+    Answer, Call, Refusal, answer,
+    body::inert,
+    lists::{Header, listed},
+};
+use crate::{
+    message::{QueueMessage, headers::name, ids::parse_guid, time::Ticks},
+    monitor::Fault,
+    pipeline::reimport::{Reimport, Tally},
+    store::failed_imports::Summary,
+};
+
+/// A failed import with its headers.
+#[derive(Serialize, JsonSchema)]
+pub struct FailedImportDetails<'a> {
+    #[serde(flatten)]
+    summary: Summary,
+    headers: Vec<Header<'a>>,
+}
+
+/// How many failed imports were deleted.
+#[derive(Serialize, JsonSchema)]
+pub struct Deleted {
+    deleted: u64,
+}
+
+pub async fn list(call: &Call) -> Answer {
+    let paging = call.paging()?;
+    let (page, total) = call.storage()?.store.failed_imports(paging.skip(), paging.size, call.deadline).await?;
+    Ok((answer::links(call, paging, total), answer::tagged_json(&page, total)).into_response())
+}
+
+pub async fn details(call: &Call) -> Answer {
+    let (summary, message) = find(call).await?;
+    Ok(answer::json(&FailedImportDetails { summary, headers: listed(&message.headers) }))
+}
+
+pub async fn body(call: &Call) -> Answer {
+    let (_, message) = find(call).await?;
+    inert(message.body, message.headers.get(name::CONTENT_TYPE).unwrap_or("text/plain"))
+}
+
+pub async fn retry_one(call: &Call) -> Answer {
+    find(call).await?;
+    let id = id(call)?;
+    retry(call, |run| async move { run.these(vec![id]).await }).await
+}
+
+pub async fn retry_all(call: &Call) -> Answer {
+    let alone = call.api.retrying.clone().try_lock_owned().map_err(|_| Refusal::Conflict("a retry is under way"))?;
+    retry(call, |run| async move { run.all().await.inspect(|()| drop(alone)) }).await
+}
+
+/// The work outlasts the request, which at its deadline answers 202 with the progress so far.
+async fn retry<F>(call: &Call, work: impl FnOnce(Reimport) -> F) -> Answer
+where
+    F: Future<Output = Result<(), Fault>> + Send + 'static,
+{
+    let (writer, settings) = (call.writer()?.clone(), &call.api.settings);
+    if writer.outbox.is_none() && settings.queues.forwards {
+        return Err(Refusal::Conflict("a retried message must be forwarded, so this worker needs ConnectionString"));
+    }
+    let (tally, seen) = watch::channel(Tally::default());
+    let working = tokio::spawn(work(Reimport { writer, keeping: settings.keeping, tally }));
+    let status = match timeout(call.deadline.left(), working).await {
+        Ok(outcome) => outcome.map_err(|error| Fault::new("Error", error)).flatten().map(|()| StatusCode::OK)?,
+        Err(_) => StatusCode::ACCEPTED,
+    };
+    Ok((status, answer::json(&*seen.borrow())).into_response())
+}
+
+pub async fn delete_one(call: &Call) -> Answer {
+    match call.storage()?.store.delete_failed_imports(&[id(call)?]).await? {
+        0 => Err(Refusal::NoSuchFailedImport),
+        deleted => Ok(answer::json(&Deleted { deleted })),
+    }
+}
+
+pub async fn delete_old(call: &Call) -> Answer {
+    let age = call.read("older_than", "a duration such as 7d or 12h", |text| value::duration(text).ok())?;
+    let age = age.ok_or(Refusal::BadRequest("say which with older_than, such as 7d; 0s is all".into()))?;
+    let (store, before, mut deleted) = (&call.storage()?.store, Ticks::now().before(age), 0);
+    let mut ids = store.failed_import_ids("", before).await?;
+    while let Some(last) = ids.last() {
+        deleted += store.delete_failed_imports(&ids).await?;
+        ids = store.failed_import_ids(last, before).await?;
+    }
+    Ok(answer::json(&Deleted { deleted }))
+}
+
+fn id(call: &Call) -> Result<String, Refusal> {
+    call.path_value("id").and_then(parse_guid).map(|id| id.to_string()).ok_or(Refusal::NoSuchFailedImport)
+}
+
+async fn find(call: &Call) -> Result<(Summary, QueueMessage), Refusal> {
+    call.storage()?.store.failed_import(&id(call)?).await?.ok_or(Refusal::NoSuchFailedImport)
+}

@@ -1,0 +1,136 @@
+//! The routes that list messages.
+
+use std::borrow::Cow;
+
+use axum::response::IntoResponse;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Answer, Call, Refusal, answer};
+use crate::{
+    api::limits::{DEEPEST_ROW, LONGEST_SEARCH},
+    message::{
+        fields::{Fields, unique_message_id},
+        headers::Headers,
+        record::Record,
+        time::Ticks,
+    },
+    monitor::Component,
+    search::{Page, Query, Sort, terms::Search},
+};
+
+/// One processing of one message.
+#[derive(Serialize, JsonSchema)]
+pub struct Message<'a> {
+    /// Stands for the message at its endpoint; several rows may share it.
+    id: Cow<'a, str>,
+    #[serde(flatten)]
+    fields: Fields<'a>,
+    headers: Vec<Header<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    body_url: Option<String>,
+    body_size: u64,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Header<'a> {
+    key: &'a str,
+    value: &'a str,
+}
+
+pub fn listed(headers: &Headers) -> Vec<Header<'_>> {
+    headers.iter().map(|(key, value)| Header { key, value }).collect()
+}
+
+impl<'a> Message<'a> {
+    fn of(record: &'a Record) -> Self {
+        Self {
+            id: unique_message_id(&record.headers),
+            fields: Fields::of(record),
+            headers: listed(&record.headers),
+            body_url: (record.body_size > 0).then(|| format!("/messages/{}/body", record.key)),
+            body_size: record.body_size,
+        }
+    }
+}
+
+pub async fn messages(call: &Call) -> Answer {
+    paged(call, Query { without_system_messages: !call.flag("include_system_messages")?, ..sorted(call) }).await
+}
+
+pub async fn search(call: &Call) -> Answer {
+    let text = call.path_value("keyword").or(call.text("q")).unwrap_or("");
+    paged(call, Query { search: parse_search(text)?, ..sorted(call) }).await
+}
+
+pub async fn conversation(call: &Call) -> Answer {
+    paged(call, Query { conversation: call.path_value("conversationId").map(str::to_owned), ..sorted(call) }).await
+}
+
+/// ServicePulse's "All Messages".
+pub async fn messages2(call: &Call) -> Answer {
+    let time = |name| call.read(name, "a date and time such as 2026-03-14T09:00:00Z", parse_time);
+    let (from, to) = (time("from")?, time("to")?);
+    let query = Query {
+        search: call.text("q").map(parse_search).transpose()?.flatten(),
+        endpoint: call.text("endpoint_name").map(str::to_owned),
+        sent: from.or(to).map(|_| from.unwrap_or_default()..=to.unwrap_or(Ticks::MAX)),
+        without_system_messages: call.text("q").is_none(),
+        limit: call.page_size("page_size")?.unwrap_or(0),
+        ..sorted(call)
+    };
+    list(call, &query, call.storage()?.engine.find(&query).await?).await
+}
+
+fn parse_search(text: &str) -> Result<Option<Search>, Refusal> {
+    match text.chars().nth(LONGEST_SEARCH) {
+        Some(_) => Err(Refusal::PastLimit(format!("a search may have at most {LONGEST_SEARCH} characters"))),
+        None => Ok(Search::parse(text)),
+    }
+}
+
+/// An offset's `+` arrives as a space unless the client has encoded it.
+fn parse_time(text: &str) -> Option<Ticks> {
+    Ticks::parse(text)
+        .or_else(|| text.rsplit_once(' ').and_then(|(time, offset)| Ticks::parse(&format!("{time}+{offset}"))))
+}
+
+async fn paged(call: &Call, query: Query) -> Answer {
+    let (paging, engine) = (call.paging()?, &call.storage()?.engine);
+    let is_too_deep = paging.skip().saturating_add(paging.size) > DEEPEST_ROW;
+    let (skip, limit) = if is_too_deep { (0, 0) } else { (paging.skip(), paging.size) };
+    let query = Query { endpoint: call.path_value("endpoint").map(str::to_owned), skip, limit, ..query };
+    let page = engine.find(&query).await?;
+    // A page past the end is empty at any depth.
+    if is_too_deep && page.total > paging.skip() as u64 {
+        let advice = "narrow the list, reverse its direction, or use from and to on /api/messages2";
+        return Err(Refusal::PastLimit(format!("paging reaches the first {DEEPEST_ROW} rows; {advice}")));
+    }
+    Ok((answer::links(call, paging, page.total), list(call, &query, page).await?).into_response())
+}
+
+async fn list(call: &Call, query: &Query, page: Page) -> Answer {
+    let records = call.storage()?.store.records(&page.keys, query.deadline).await?;
+    let response = answer::tagged_json(&records.iter().map(Message::of).collect::<Vec<_>>(), page.total);
+    let gap = call.api.monitor.trouble(Component::Search).map(|gap| [("auditorium-incomplete", gap.message)]);
+    Ok((gap, response).into_response())
+}
+
+fn sorted(call: &Call) -> Query {
+    let (sort, ascending) = (sort(call.text("sort")), call.text("direction") == Some("asc"));
+    Query { sort, ascending, deadline: call.deadline, ..Query::default() }
+}
+
+/// Exact spellings only, because the primary re-sorts each page by the same rule.
+fn sort(name: Option<&str>) -> Sort {
+    match name {
+        Some("processed_at") => Sort::ProcessedAt,
+        Some("critical_time") => Sort::CriticalTime,
+        Some("processing_time") => Sort::ProcessingTime,
+        Some("delivery_time") => Sort::DeliveryTime,
+        Some("message_type") => Sort::MessageType,
+        Some("status") => Sort::Status,
+        Some("message_id" | "id") => Sort::MessageId,
+        _ => Sort::TimeSent,
+    }
+}

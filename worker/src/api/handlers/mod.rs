@@ -1,0 +1,14 @@
+//! What each route does.
+
+pub mod about;
+pub mod body;
+pub mod endpoints;
+pub mod failed_imports;
+pub mod lists;
+pub mod sagas;
+
+use axum::response::Response;
+
+use super::{answer, call::Call, refusal::Refusal};
+
+pub type Answer = Result<Response, Refusal>;

@@ -1,0 +1,164 @@
+//! The API's description, made from the table of routes and the types that they answer with.
+
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, json_schema};
+use serde_json::{Value, json};
+
+use super::{
+    answer::API_VERSION,
+    handlers::{
+        endpoints::AuditCount,
+        failed_imports::{Deleted, FailedImportDetails},
+        lists::Message,
+        sagas::SagaHistory,
+    },
+    limits::{LARGEST_PAGE, LONGEST_SEARCH},
+    refusal::Problem,
+    routes::{ROUTES, Route},
+    security::Access,
+};
+use crate::{
+    message::{
+        fields::Intent,
+        time::{Ticks, TimeSpan},
+    },
+    pipeline::reimport::Tally,
+    store::failed_imports::Summary,
+};
+
+/// What a route takes and gives.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Shape {
+    Facts,
+    Nothing,
+    Page,
+    List,
+    Search,
+    Filtered,
+    Body,
+    Saga,
+    Counts,
+    FailedImports,
+    FailedImport,
+    Retry,
+    Deletion,
+    DeletionByAge,
+}
+
+/// The OpenAPI 3.1 document.
+pub fn document() -> Value {
+    let mut settings = SchemaSettings::draft2020_12().for_serialize();
+    settings.definitions_path = "/components/schemas".into();
+    let (mut types, mut paths) = (settings.into_generator(), json!({}));
+    for route in ROUTES {
+        paths[route.template][route.method.as_str().to_lowercase()] = operation(route, &mut types);
+    }
+    json!({
+        "openapi": "3.1.0",
+        "info": {"title": "Auditorium", "version": API_VERSION},
+        "paths": paths,
+        "components": {
+            "schemas": types.take_definitions(true),
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer", "bearerFormat": "JWT"}},
+        },
+    })
+}
+
+fn operation(route: &Route, types: &mut SchemaGenerator) -> Value {
+    let placeholders = route.template.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
+    let in_path =
+        placeholders.map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}));
+    let parameters: Vec<_> = in_path.chain(parameter_names(route.shape).split_whitespace().map(parameter)).collect();
+    let mut operation =
+        json!({"summary": route.summary, "parameters": parameters, "responses": responses(route.shape, types)});
+    if route.access > Access::Anonymous {
+        // The empty alternative, because authentication may be off.
+        operation["security"] = json!([{"token": []}, {}]);
+    }
+    operation
+}
+
+fn parameter_names(shape: Shape) -> &'static str {
+    match shape {
+        Shape::Page => "page per_page sort direction",
+        Shape::List => "page per_page sort direction include_system_messages",
+        Shape::Search => "q page per_page sort direction",
+        Shape::Filtered => "q page_size endpoint_name from to sort direction",
+        Shape::FailedImports => "page per_page",
+        Shape::DeletionByAge => "older_than",
+        _ => "",
+    }
+}
+
+fn parameter(name: &str) -> Value {
+    let text = json!({"type": "string"});
+    let (schema, description) = match name {
+        "page" => (json!({"type": "integer", "default": 1}), "The page, from 1"),
+        "per_page" => (json!({"type": "integer", "default": 50, "maximum": LARGEST_PAGE}), "Rows on a page"),
+        "page_size" => (json!({"type": "integer", "default": 0, "maximum": LARGEST_PAGE}), "Rows from the top"),
+        "sort" => (
+            text,
+            "time_sent (the default), processed_at, critical_time, processing_time, delivery_time, message_type, status, message_id or id",
+        ),
+        "direction" => (text, "asc; anything else is desc"),
+        "include_system_messages" => {
+            (json!({"type": "boolean", "default": false}), "Whether NServiceBus's own are listed")
+        }
+        "q" => (json!({"type": "string", "maxLength": LONGEST_SEARCH}), "Terms, of which one must match"),
+        "endpoint_name" => (text, "The endpoint that processed the messages"),
+        "from" | "to" => (json!({"type": "string", "format": "date-time"}), "An inclusive bound on time_sent"),
+        _ => (json!({"type": "string", "examples": ["7d"]}), "A duration"),
+    };
+    json!({"name": name, "in": "query", "required": name == "older_than", "schema": schema, "description": description})
+}
+
+fn responses(shape: Shape, types: &mut SchemaGenerator) -> Value {
+    let described = |description: &str, schema: &Schema| json!({"description": description, "content": {"application/json": {"schema": schema}}});
+    let schema = match shape {
+        Shape::Facts | Shape::Body => json_schema!({"type": "object"}),
+        Shape::Nothing => json_schema!({"type": "array", "maxItems": 0}),
+        Shape::Page | Shape::List | Shape::Search | Shape::Filtered => types.subschema_for::<Vec<Message>>(),
+        Shape::Saga => types.subschema_for::<SagaHistory>(),
+        Shape::Counts => types.subschema_for::<Vec<AuditCount>>(),
+        Shape::FailedImports => types.subschema_for::<Vec<Summary>>(),
+        Shape::FailedImport => types.subschema_for::<FailedImportDetails>(),
+        Shape::Retry => types.subschema_for::<Tally>(),
+        Shape::Deletion | Shape::DeletionByAge => types.subschema_for::<Deleted>(),
+    };
+    let refusal = described("A refusal", &types.subschema_for::<Problem>());
+    let mut responses = json!({"200": described("The answer", &schema), "4XX": refusal, "5XX": refusal});
+    match shape {
+        Shape::Body | Shape::Saga => responses["204"] = json!({"description": "There is none"}),
+        Shape::Retry => responses["202"] = described("The retry goes on; this is its progress", &schema),
+        Shape::Page | Shape::List | Shape::Search | Shape::Filtered | Shape::FailedImports => {
+            responses["200"]["headers"] = json!({"Total-Count": {"required": true, "schema": {"type": "integer"}}});
+            responses["304"] = json!({"description": "If-None-Match has the ETag"});
+        }
+        _ => {}
+    }
+    if let Shape::Body = shape {
+        responses["200"]["content"] = json!({"*/*": {}});
+    }
+    responses
+}
+
+macro_rules! schemas {
+    ($($kind:ty, $name:literal: $schema:tt;)+) => {
+        $(impl JsonSchema for $kind {
+            fn schema_name() -> Cow<'static, str> {
+                $name.into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!($schema)
+            }
+        })+
+    };
+}
+
+schemas! {
+    Ticks, "Instant": {"type": "string", "format": "date-time"};
+    TimeSpan, "Duration": {"type": "string", "pattern": r"^-?(\d+\.)?\d\d:\d\d:\d\d(\.\d{7})?$"};
+    Intent, "Intent": {"anyOf": [{"enum": Intent::NAMES}, {"type": "integer"}]};
+}

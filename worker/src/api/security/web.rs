@@ -1,0 +1,98 @@
+//! What happens around every route: forwarded headers, redirects, HSTS, CORS and compression.
+
+use std::{net::SocketAddr, sync::Arc};
+
+use axum::{
+    Router,
+    extract::{ConnectInfo, Request, State},
+    http::{Extensions, HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version, header},
+    middleware::{Next, from_fn_with_state},
+    response::{IntoResponse, Redirect, Response},
+};
+use tower_http::{
+    CompressionLevel,
+    compression::{CompressionLayer, Predicate, predicate::SizeAbove},
+    cors::{AllowOrigin, CorsLayer},
+};
+use uuid::Uuid;
+
+use super::{Origin, Proxies};
+use crate::api::Api;
+
+/// How browsers and proxies are dealt with.
+pub struct Web {
+    /// Whose forwarded headers count.
+    pub proxies: Proxies,
+    /// The origins that may call from a browser; `None` is any.
+    pub allowed_origins: Option<Vec<String>>,
+    /// The value of `Strict-Transport-Security`.
+    pub hsts: Option<String>,
+    /// Where plain HTTP is redirected to.
+    pub redirect_port: Option<u16>,
+}
+
+pub fn wrap(router: Router, api: Arc<Api>) -> Router {
+    let compression =
+        CompressionLayer::new().quality(CompressionLevel::Fastest).compress_when(SizeAbove::new(256).and(is_text));
+    router.layer(compression).layer(cors(&api.settings.api.web)).layer(from_fn_with_state(api, outermost))
+}
+
+fn is_text(_: StatusCode, _: Version, headers: &HeaderMap, _: &Extensions) -> bool {
+    let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or("");
+    ["json", "xml", "text/plain"].iter().any(|text| content_type.contains(text))
+}
+
+fn cors(web: &Web) -> CorsLayer {
+    use Method as M;
+    let listed = |origins: &Vec<String>| AllowOrigin::list(origins.iter().filter_map(|origin| origin.parse().ok()));
+    CorsLayer::new()
+        .allow_origin(web.allowed_origins.as_ref().map_or_else(AllowOrigin::any, listed))
+        .allow_credentials(web.allowed_origins.is_some())
+        .allow_methods([M::POST, M::GET, M::PUT, M::DELETE, M::OPTIONS, M::PATCH, M::HEAD])
+        .allow_headers(
+            ["origin", "x-requested-with", "content-type", "accept", "authorization"].map(HeaderName::from_static),
+        )
+        .expose_headers(
+            ["etag", "last-modified", "link", "total-count", "x-particular-version", "request-id"]
+                .map(HeaderName::from_static),
+        )
+}
+
+async fn outermost(
+    State(api): State<Arc<Api>>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let (web, serves_tls) = (&api.settings.api.web, api.settings.api.certificate.is_some());
+    let origin = Origin::of(request.headers(), peer.ip(), serves_tls, &web.proxies);
+    let (is_secure, is_preflight) = (origin.is_secure, request.method() == Method::OPTIONS);
+    if is_secure {
+        // The size of a compressed answer can give away its secrets, even when it is encrypted.
+        request.headers_mut().remove(header::ACCEPT_ENCODING);
+    }
+    let mut response = match web.redirect_port.filter(|_| !is_secure) {
+        Some(port) => {
+            let port = if port == 443 { String::new() } else { format!(":{port}") };
+            let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
+            Redirect::temporary(&format!("https://{}{port}{}{path}", origin.authority.host(), origin.prefix))
+                .into_response()
+        }
+        None => {
+            request.extensions_mut().insert(origin);
+            next.run(request).await
+        }
+    };
+    if is_preflight && response.status() == StatusCode::OK {
+        *response.status_mut() = StatusCode::NO_CONTENT;
+    }
+    let added = [
+        ("request-id", Some(Uuid::new_v4().to_string())),
+        ("strict-transport-security", web.hsts.clone().filter(|_| is_secure)),
+    ];
+    let added = added
+        .into_iter()
+        .filter_map(|(name, value)| Some((HeaderName::from_static(name), HeaderValue::try_from(value?).ok()?)));
+    response.headers_mut().extend(added);
+    response
+}

@@ -1,0 +1,165 @@
+//! The custom checks that ServicePulse shows.
+//!
+//! The pod that holds a lease in the database speaks for all. One that cannot reach the database says so once and then
+//! keeps quiet: the primary remembers the last report, and a pod that is cut off alone must not contradict the rest.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use tokio::time::{Instant, MissedTickBehavior, interval, timeout};
+
+use super::{Outbox, compose::Check};
+use crate::{
+    message::time::Ticks,
+    monitor::{Component, Fault},
+    storage::Storage,
+    store::Lease,
+};
+
+const ROUND: Duration = Duration::from_secs(5);
+/// Trouble counts once this many rounds in a row have seen it, so that a retried write does not show.
+const LASTING: u32 = 2;
+
+/// What a pod sees in one round.
+enum Sight {
+    CutOff,
+    AnotherSpeaks,
+    Speaking { has_failed_imports: bool, troubles: Vec<(Component, Fault)> },
+}
+
+/// Decides what to report.
+#[derive(Default)]
+struct Reporter {
+    rounds_cut_off: u32,
+    rounds_in_trouble: u32,
+    sent: HashMap<&'static str, (Check, Instant)>,
+}
+
+impl Reporter {
+    fn due(&mut self, sight: Sight, now: Instant) -> Vec<Check> {
+        self.rounds_cut_off = if matches!(sight, Sight::CutOff) { self.rounds_cut_off + 1 } else { 0 };
+        let checks = match sight {
+            Sight::Speaking { has_failed_imports, troubles } => self.checks(has_failed_imports, &troubles),
+            Sight::CutOff if self.rounds_cut_off >= LASTING => {
+                vec![Check { interval: Duration::MAX, ..process(Some("The database cannot be written to".into())) }]
+            }
+            Sight::CutOff => Vec::new(),
+            Sight::AnotherSpeaks => {
+                self.sent.clear();
+                Vec::new()
+            }
+        };
+        // A little early, as rounds are not exactly one interval apart.
+        let is_known = |check: &Check| {
+            self.sent.get(check.id).is_some_and(|(sent, at)| sent == check && now + ROUND / 2 - *at < check.interval)
+        };
+        checks.into_iter().filter(|check| !is_known(check)).collect()
+    }
+
+    fn checks(&mut self, has_failed_imports: bool, troubles: &[(Component, Fault)]) -> Vec<Check> {
+        let of = |components: &[Component]| troubles.iter().find(|(component, _)| components.contains(component));
+        let stopped = of(&[
+            Component::Database,
+            Component::Bodies,
+            Component::Indexing,
+            Component::Sending,
+            Component::Transport,
+        ]);
+        self.rounds_in_trouble = stopped.map_or(0, |_| self.rounds_in_trouble + 1);
+        let stopped = stopped.filter(|_| self.rounds_in_trouble >= LASTING);
+        let failed_imports =
+            "Some audit messages could not be imported; /api/failed-imports lists, retries and deletes them";
+        let health = |id, interval, failure| Check { id, category: "ServiceControl.Audit Health", interval, failure };
+        vec![
+            process(stopped.map(|(_, fault)| format!("Ingestion has stopped: {fault}"))),
+            health(
+                "Audit Message Ingestion",
+                Duration::from_hours(1),
+                has_failed_imports.then(|| failed_imports.into()),
+            ),
+            health(
+                "Audit Search Index",
+                Duration::from_mins(5),
+                of(&[Component::Search]).map(|(_, fault)| fault.to_string()),
+            ),
+        ]
+    }
+
+    fn note_sent(&mut self, checks: Vec<Check>, now: Instant) {
+        self.sent.extend(checks.into_iter().map(|check| (check.id, (check, now))));
+    }
+}
+
+fn process(failure: Option<String>) -> Check {
+    Check { id: "Audit Message Ingestion Process", category: "ServiceControl Health", interval: ROUND, failure }
+}
+
+impl Outbox {
+    /// Reports for as long as the worker runs. `storage` gives nothing until the database has been set up.
+    pub async fn report_checks(self: Arc<Self>, storage: impl Fn() -> Option<Storage>) {
+        let Some(primary) = &self.primary else { return };
+        let (mut reporter, mut lease, mut rounds) = (Reporter::default(), None, interval(ROUND));
+        rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            rounds.tick().await;
+            let look = async {
+                let store = loop {
+                    match storage() {
+                        Some(storage) => break storage.store,
+                        None => tokio::time::sleep(ROUND / 50).await,
+                    }
+                };
+                if !lease.get_or_insert_with(|| Lease::new(store.clone(), "checks", 3 * ROUND)).hold().await? {
+                    return Ok(Sight::AnotherSpeaks);
+                }
+                let has_failed_imports = !store.failed_import_ids("", Ticks::MAX).await?.is_empty();
+                Ok::<_, Fault>(Sight::Speaking { has_failed_imports, troubles: self.monitor.troubles() })
+            };
+            let sight = timeout(ROUND, look).await.ok().and_then(Result::ok).unwrap_or(Sight::CutOff);
+            let due = reporter.due(sight, Instant::now());
+            let reports: Vec<_> = due.iter().map(|check| primary.check_result(check, Ticks::now())).collect();
+            if !due.is_empty() && self.tell_primary("custom_check", &reports).await {
+                reporter.note_sent(due, Instant::now());
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each letter is a round: well, in trouble, with failed imports, cut off, or another pod speaks.
+    fn reports(rounds: &str) -> Vec<String> {
+        let (mut reporter, mut now) = (Reporter::default(), Instant::now());
+        let round = |letter| {
+            now += ROUND;
+            let troubles =
+                (letter == 't').then(|| (Component::Bodies, Fault::new("Timeout", "why"))).into_iter().collect();
+            let sight = match letter {
+                'c' => Sight::CutOff,
+                'a' => Sight::AnotherSpeaks,
+                _ => Sight::Speaking { has_failed_imports: letter == 'f', troubles },
+            };
+            let due = reporter.due(sight, now);
+            let signs = due.iter().map(|check| if check.failure.is_some() { '-' } else { '+' }).collect();
+            reporter.note_sent(due, now);
+            signs
+        };
+        rounds.chars().map(round).collect()
+    }
+
+    #[test]
+    fn a_slow_check_is_sent_at_first_and_when_it_changes() {
+        assert_eq!(reports("wwffwaw"), ["+++", "+", "+-", "+", "++", "", "+++"]);
+    }
+
+    #[test]
+    fn only_lasting_trouble_fails() {
+        assert_eq!(reports("wtwtttw"), ["+++", "+", "+", "+", "-", "-", "+"]);
+    }
+
+    #[test]
+    fn a_pod_that_is_cut_off_says_so_once() {
+        assert_eq!(reports("wcwccccw"), ["+++", "", "+", "", "-", "", "", "+"]);
+    }
+}

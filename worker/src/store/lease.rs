@@ -1,0 +1,43 @@
+//! Lets one worker at a time do a job. It saves work and noise; nothing's safety may rest on it.
+
+use std::time::Duration;
+
+use mongodb::bson::doc;
+use uuid::Uuid;
+
+use super::{
+    Store,
+    collection::META,
+    document::date,
+    error::{DUPLICATE_KEY, code_of},
+};
+use crate::{message::time::Ticks, monitor::Fault};
+
+/// One worker's claim to a job.
+pub struct Lease {
+    store: Store,
+    id: String,
+    holder: String,
+    term: Duration,
+}
+
+impl Lease {
+    /// A claim that lapses `term` after it was last made.
+    pub fn new(store: Store, job: &str, term: Duration) -> Self {
+        Self { store, id: format!("lease/{job}"), holder: Uuid::new_v4().to_string(), term }
+    }
+
+    /// Takes or renews it. Returns false while another worker has it.
+    pub async fn hold(&self) -> Result<bool, Fault> {
+        let (meta, now) = (self.store.raw(META), Ticks::now());
+        // A term that ends too far ahead was set by a clock that is wrong.
+        let lapsed = [doc! {"until": {"$lt": date(now)}}, doc! {"until": {"$gt": date(now.after(self.term * 3))}}];
+        let free = doc! {"_id": &self.id, "$or": [{"holder": &self.holder}, &lapsed[0], &lapsed[1]]};
+        let claim = doc! {"$set": {"holder": &self.holder, "until": date(now.after(self.term))}};
+        match self.store.within_deadline(meta.update_one(free, claim).upsert(true)).await? {
+            Ok(_) => Ok(true),
+            Err(error) if code_of(&error) == Some(DUPLICATE_KEY) => Ok(false),
+            Err(error) => Err(error.into()),
+        }
+    }
+}
