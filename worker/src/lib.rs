@@ -29,6 +29,13 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// A task that died would hold its messages for ever. Ending the process gets them redelivered or taken over.
+fn propagate_panic(outcome: Result<(), tokio::task::JoinError>) {
+    if let Err(Ok(panic)) = outcome.map_err(tokio::task::JoinError::try_into_panic) {
+        std::panic::resume_unwind(panic);
+    }
+}
+
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};

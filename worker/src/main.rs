@@ -14,8 +14,8 @@ fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(execute(arguments));
-        // A blocking task, such as a name lookup, must not outlast ShutdownTimeout.
-        runtime.shutdown_background();
+        // Dropping it would wait for blocking tasks, such as a merge, past ShutdownTimeout.
+        std::mem::forget(runtime);
         outcome
     });
     match outcome {

@@ -2,18 +2,20 @@
 
 use std::{sync::Arc, time::Duration};
 
+use auditorium_contract::choice::SearchEngine;
 use bytes::Bytes;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     bodies::Blobs,
     message::record::Record,
     monitor::{Component, Fault, Monitor},
-    search::{Engine, coverage::Coverage, database::DatabaseEngine},
+    search::{Engine, coverage::Coverage, database::DatabaseEngine, rereading::Source, worker::WorkerEngine},
     settings::Settings,
     store::Store,
 };
 
-const COVERAGE_CHECK: Duration = Duration::from_secs(30);
+const COVERAGE_CHECK: Duration = Duration::from_secs(5);
 
 /// The database, the search engine on top of it, and the blobs beside it.
 #[derive(Clone)]
@@ -31,13 +33,34 @@ pub struct Storage {
 impl Storage {
     /// Connects to the database, and creates whatever is missing there.
     pub async fn open(settings: &Settings, blobs: Option<Arc<Blobs>>, monitor: &Arc<Monitor>) -> Result<Self, Fault> {
-        let store = Store::connect(&settings.database, monitor.clone()).await?;
+        let (store, search) = (Store::connect(&settings.database, monitor.clone()).await?, settings.search);
         store.set_up().await?;
-        let engine = Arc::new(DatabaseEngine::open(store.clone(), settings.search, monitor.clone()).await?);
-        let coverage = Arc::new(Coverage::new(store.clone(), engine.writes_as(), settings.keeping.retention));
+        let background = store.for_background(Component::Indexing);
+        let source =
+            Source { store: background, blobs: blobs.clone(), wants_bodies: search.bodies, monitor: monitor.clone() };
+        let engine: Arc<dyn Engine> = match search.engine {
+            SearchEngine::Worker => {
+                Arc::new(WorkerEngine::open(store.clone(), source, search, settings.keeping.retention).await?)
+            }
+            SearchEngine::Database | SearchEngine::None => {
+                Arc::new(DatabaseEngine::open(store.clone(), source, search).await?)
+            }
+        };
+        let coverage = Arc::new(Coverage::new(store.clone(), engine.writes_as()));
         let storage = Self { store, engine, coverage, blobs };
         storage.check_coverage(monitor).await?;
         Ok(storage)
+    }
+
+    /// Does `work` with the engine running, and then lets the engine finish.
+    pub async fn while_running<T>(&self, work: impl Future<Output = T>) -> T {
+        let stop = CancellationToken::new();
+        let engine = tokio::spawn(self.engine.clone().work(stop.clone()));
+        let working = async {
+            let _stop_when_done = stop.drop_guard();
+            work.await
+        };
+        tokio::join!(working, async { crate::propagate_panic(engine.await) }).0
     }
 
     /// The housekeeping that goes on for as long as the worker runs.
@@ -55,21 +78,15 @@ impl Storage {
 
     /// A record's body, wherever it is, if it was kept.
     pub async fn body(&self, record: &Record) -> Result<Option<Bytes>, Fault> {
-        match (&record.body, record.blob, &self.blobs) {
-            (None, Some(range), Some(blobs)) => blobs.get(range).await,
-            (None, Some(_), None) => Err(Fault::new(
-                "BlobConnectionStringMissing",
-                "a body is in Blob storage; set Database/BlobConnectionString until such bodies have expired",
-            )),
-            (inline, ..) => Ok(inline.clone()),
+        match (&record.body, record.blob) {
+            (None, Some(range)) => self.blobs.as_ref().ok_or_else(Blobs::not_set)?.get(range).await,
+            (inline, _) => Ok(inline.clone()),
         }
     }
 
     async fn check_coverage(&self, monitor: &Monitor) -> Result<(), Fault> {
-        match self.coverage.gap().await? {
-            Some(gap) => monitor.report(Component::Search, &gap),
-            None => monitor.clear(Component::Search),
-        }
+        let gap = self.coverage.gap().await?.or(self.engine.gap().await?);
+        monitor.note(Component::Search, gap.map_or(Ok(()), Err));
         Ok(())
     }
 }

@@ -450,7 +450,7 @@ spec:
                   rule: self.minReplicas <= self.maxReplicas
               search:
                 default:
-                  engine: Database
+                  engine: Worker
                   bodies: true
                 description: How messages are made searchable.
                 properties:
@@ -458,9 +458,15 @@ spec:
                     default: true
                     description: Whether the bodies of new messages can be searched, as well as their headers.
                     type: boolean
+                  cacheSize:
+                    description: The memory in each pod that keeps parts of the Worker engine's index at hand. Raise the pods' memory limit by as much. The default is 48Mi. Must be a number of bytes above zero, such as 102400 or 100Ki.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a number of bytes above zero, such as 102400 or 100Ki
+                      rule: 'type(self) == int ? self >= 1 : self.matches(''^[^-]*[1-9]'')'
                   engine:
-                    default: Database
-                    description: What answers lists and searches. With None, only ids can be searched. Must be one of Database, None, in any letter case.
+                    default: Worker
+                    description: What answers lists and searches. With None, only ids can be searched. After a change, run `audit-worker --reindex` to make the stored messages findable. Must be one of Worker, Database, None, in any letter case.
                     type: string
                 type: object
               targetMessageIngestionRate:

@@ -93,17 +93,23 @@ pub struct BodyWriter {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Search {
-    /// What answers lists and searches. With None, only ids can be searched.
+    /// What answers lists and searches. With None, only ids can be searched. After a change, run `audit-worker
+    /// --reindex` to make the stored messages findable.
     #[schemars(transform = rules::choice(SearchEngine::NAMES))]
     pub engine: String,
 
     /// Whether the bodies of new messages can be searched, as well as their headers.
     pub bodies: bool,
+
+    /// The memory in each pod that keeps parts of the Worker engine's index at hand. Raise the pods' memory limit by as
+    /// much. The default is 48Mi.
+    #[schemars(transform = rules::size)]
+    pub cache_size: Option<Scalar>,
 }
 
 impl Default for Search {
     fn default() -> Self {
-        Self { engine: SearchEngine::Database.to_string(), bodies: true }
+        Self { engine: SearchEngine::Worker.to_string(), bodies: true, cache_size: None }
     }
 }
 

@@ -123,6 +123,7 @@ fn set_bodies(env: &mut Environment, bodies: BodyStorage) -> Result {
 
 fn set_search(env: &mut Environment, search: Search) -> Result {
     env.set(SEARCH_ENGINE, read("search.engine", search.engine, SearchEngine::from_str)?);
+    env.set_optional(SEARCH_CACHE_SIZE, read_optional("search.cacheSize", search.cache_size, size)?);
     env.set(SEARCH_BODIES, search.bodies);
     Ok(())
 }

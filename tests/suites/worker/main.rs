@@ -5,6 +5,7 @@
 mod bodies;
 mod failed_imports;
 mod http;
+mod index;
 mod ingestion;
 mod limits;
 mod lists;
@@ -13,7 +14,9 @@ mod outages;
 mod pressure;
 mod products;
 mod rabbitmq;
+mod reindex;
 mod sagas;
+mod scan;
 mod screens;
 mod search;
 mod security;

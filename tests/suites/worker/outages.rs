@@ -44,7 +44,7 @@ async fn o3_an_outage_does_not_use_up_the_delivery_limit() {
     let messages = Message::many("m", 500);
     rig.queue.publish(&messages).await;
     worker.wait_for_metric("trouble", &["Database", "Unreachable"], 1).await;
-    assert_eq!(rig.queue.ready().await, 490);
+    until("the window to be full", async || rig.queue.ready().await == 490).await;
     // Neither a worker that starts during the outage nor one that loses its connection takes anything.
     let latecomer = rig.spawn(&[], &[]);
     for condition in [Condition::Cut, Condition::Open].repeat(4) {

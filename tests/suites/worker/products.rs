@@ -9,11 +9,18 @@ use mongodb::bson::doc;
 
 use crate::suite::{self, Finds};
 
-/// Checks what the worker has detected.
+/// Runs the suite under both engines, and checks what the worker has detected.
 async fn passes(rig: Rig, product: &str, capabilities: &str) {
-    let finds = if capabilities.contains("text_index") { Finds::Words } else { Finds::Ids };
-    let worker = suite::run(rig.with(&[("SearchEngine", "Database")]), finds).await;
-    assert_detected(&worker, product, capabilities).await;
+    let rig = rig.with_blobs().await;
+    let by_database = if capabilities.contains("text_index") { Finds::Words } else { Finds::Ids };
+    for (engine, finds) in [("Worker", Finds::PartsOfWords), ("Database", by_database)] {
+        let mut worker = suite::run(&rig, engine, finds).await;
+        assert_detected(&worker, product, capabilities).await;
+        worker.stop().await;
+        for collection in rig.database.list_collection_names().await.unwrap() {
+            rig.database.collection::<()>(&collection).drop().await.unwrap();
+        }
+    }
 }
 
 async fn assert_detected(worker: &Worker, product: &str, capabilities: &str) {

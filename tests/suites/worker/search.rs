@@ -6,13 +6,13 @@ use crate::suite::{self, Finds};
 
 #[tokio::test]
 async fn the_database_engine_passes_the_suite() {
-    let worker = suite::run(Rig::new().await.with(&[("SearchEngine", "Database")]), Finds::Words).await;
+    let worker = suite::run(&Rig::new().await.with_blobs().await, "Database", Finds::Words).await;
     assert!(worker.metric("searches_total", &["two_phases"]).await > 0.0);
 }
 
 #[tokio::test]
 async fn no_engine_passes_the_suite() {
-    suite::run(Rig::new().await.with(&[("SearchEngine", "none")]), Finds::Ids).await;
+    suite::run(&Rig::new().await.with_blobs().await, "none", Finds::Ids).await;
 }
 
 #[tokio::test]
@@ -22,19 +22,4 @@ async fn bodies_can_be_left_out_of_searches() {
     rig.queue.publish([Message::good("m").with_body("marigold")]).await;
     worker.api.wait_for(1).await;
     assert_eq!([worker.api.search("marigold").await.total, worker.api.search("CratePacked").await.total], [0, 1]);
-}
-
-#[tokio::test]
-async fn records_that_the_engine_cannot_search_are_reported() {
-    let rig = Rig::new().await;
-    let mut first = rig.worker(&[("SearchEngine", "None")]).await;
-    rig.queue.publish([Message::good("m")]).await;
-    first.api.wait_for(1).await;
-    first.stop().await;
-
-    let worker = rig.worker(&[("SearchEngine", "Database")]).await;
-    let response = worker.api.get("/messages/search/CratePacked").await;
-    assert!(response.headers()["auditorium-incomplete"].to_str().unwrap().contains("SearchEngine=None"));
-    assert_eq!(worker.api.json("/configuration").await["auditorium"]["search_is_complete"], false);
-    assert_eq!(worker.metric("trouble", &["Search", "Incomplete"]).await, 1.0);
 }

@@ -14,19 +14,22 @@ const CONVERSATION: &str = "0b1c7d52-1f6e-4c0a-9a55-0d3b6f1e2a48";
 pub enum Finds {
     Ids,
     Words,
+    PartsOfWords,
 }
 
-/// Runs with inline bodies, then with Blob bodies on the same database. Returns the second worker.
-pub async fn run(rig: Rig, finds: Finds) -> Worker {
-    let rig = rig.with(&[("Database_BodyWriterBatchTimeout", "20ms")]).with_blobs().await;
-    let mut inline = rig.worker(&[("Database_BodyStorageType", "Database")]).await;
-    lists_are_sorted_paged_and_filtered(&rig, &inline).await;
-    s1_what_is_stored_can_be_found(&rig, &inline, finds).await;
+/// Runs with inline bodies, then with Blob bodies on the same database, which must be empty. Returns the second worker.
+pub async fn run(rig: &Rig, engine: &str, finds: Finds) -> Worker {
+    let settings = |bodies| {
+        [("SearchEngine", engine), ("Database_BodyStorageType", bodies), ("Database_BodyWriterBatchTimeout", "20ms")]
+    };
+    let mut inline = rig.worker(&settings("Database")).await;
+    lists_are_sorted_paged_and_filtered(rig, &inline).await;
+    s1_what_is_stored_can_be_found(rig, &inline, finds).await;
     rig.queue.publish(plants(0..6)).await;
     inline.api.wait_for(13).await;
     inline.stop().await;
 
-    let worker = rig.worker(&[]).await;
+    let worker = rig.worker(&settings("Blob")).await;
     rig.queue.publish(plants(4..12).chain([Message::good("bad").without("ProcessingEndpoint")])).await;
     rig.drained(&[&worker]).await;
     worker.api.wait_for(19).await;
@@ -39,13 +42,38 @@ pub async fn run(rig: Rig, finds: Finds) -> Worker {
         Finds::Ids => assert_refused(&worker, "fern").await,
         _ => words_are_found_in_headers_and_bodies(&worker).await,
     }
-    assert_refused(&worker, "fer*").await;
-    audit_counts_cover_thirty_days(&rig, &worker).await;
+    audit_counts_cover_thirty_days(rig, &worker).await;
     rig.queue.publish([Message::saga_update(format!(r#"{{"SagaId":"{CONVERSATION}","Initiator":{{}}}}"#))]).await;
     rig.drained(&[&worker]).await;
     worker.api.strictly(&format!("/sagas/{CONVERSATION}"), strict::SAGA).await;
     assert_eq!(worker.api.json("/failed-imports").await[0]["message_id"], "bad");
+    match finds {
+        Finds::PartsOfWords => s2_partial_terms_are_found(rig, &worker).await,
+        _ => assert_refused(&worker, "fer*").await,
+    }
     worker
+}
+
+async fn s2_partial_terms_are_found(rig: &Rig, worker: &Worker) {
+    let sent = |body, hour| {
+        Message::good(&format!("at-{hour}")).with_body(body).with("TimeSent", &format!("2031-04-09T{hour}:00:00Z"))
+    };
+    let (before, japanese) = (worker.api.total().await, sent("注文が完了しました Ünïcode", 15));
+    rig.queue.publish([sent("marigold", 10), sent("juniper", 11), japanese]).await;
+    worker.api.wait_for(before + 3).await;
+    for text in ["MARIGOLD", "mari*", "*gold", "*rigo*"] {
+        assert_eq!(worker.api.search(text).await.ids(), ["at-10"], "{text}");
+    }
+    for text in ["完了", "üNÏ*"] {
+        assert_eq!(worker.api.search(text).await.ids(), ["at-15"], "{text}");
+    }
+    assert_eq!(worker.api.search("marigold juniper").await.ids(), ["at-11", "at-10"]);
+    let narrowed = worker
+        .api
+        .list("/messages2?page_size=9&q=marigold+juniper&from=2031-04-09T10:30:00Z&to=2031-04-09T11:30:00Z")
+        .await;
+    assert_eq!((narrowed.ids(), narrowed.total), (vec!["at-11"], 1));
+    assert_eq!(worker.api.search("*").await.total, before + 3);
 }
 
 /// Every second one has `fern` in its body, and every third in a header.

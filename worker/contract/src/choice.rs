@@ -70,6 +70,8 @@ choice! {
 choice! {
     /// What answers lists and searches.
     pub enum SearchEngine {
+        /// The workers' own index, which they keep in MongoDB.
+        Worker,
         /// MongoDB's text index and B-trees.
         Database,
         /// Its B-trees alone: lists, and searches by id.

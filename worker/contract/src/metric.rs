@@ -48,6 +48,29 @@ metrics! {
     WINDOW_FULL_SECONDS = "window_full_seconds_total";
     /// Batches handed to a writer, by what made them leave.
     BATCHES = "batches_total" ["stage", "trigger"];
+    /// Time that a stage's slots have worked, summed. The stages are `bodies`, `records`, `index`, `seal` and
+    /// `merge`.
+    STAGE_BUSY_SECONDS = "stage_busy_seconds_total" ["stage"];
+    /// Time that work has waited for a stage.
+    STAGE_BLOCKED_SECONDS = "stage_blocked_seconds_total" ["stage"];
+    /// How many pieces of work a stage is set to do at once.
+    STAGE_SLOTS = "stage_slots" ["stage"];
+    /// Messages that this worker has stored and that cannot be found yet.
+    UNINDEXED_MESSAGES = "unindexed_messages";
+    /// How long the oldest of them has waited.
+    INDEX_LAG = "index_lag_seconds";
+    /// Messages that this worker has made findable.
+    MESSAGES_INDEXED = "messages_indexed_total";
+    /// Journal entries that this worker has taken over from another.
+    BATCHES_INHERITED = "batches_inherited_total";
+    /// The splits of the whole index.
+    INDEX_SPLITS = "index_splits";
+    /// Their size, before the database compresses them.
+    INDEX_BYTES = "index_bytes";
+    /// The memory that the index's cache holds.
+    INDEX_CACHE_BYTES = "index_cache_bytes";
+    /// What has been read of the index from the database.
+    INDEX_READ_BYTES = "index_read_bytes_total";
     /// How long single successful write attempts took.
     WRITE_DURATION = "write_duration_seconds";
     /// The age of the oldest write attempt under way; 0 if there is none.

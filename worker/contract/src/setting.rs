@@ -99,8 +99,10 @@ settings! {
     /// How long a body waits for its blob to fill: 1 ms to 1 minute.
     BODY_WRITER_BATCH_TIMEOUT = "Database/BodyWriterBatchTimeout", "500 ms";
 
-    /// What answers lists and searches: `Database` or `None`.
-    SEARCH_ENGINE = "SearchEngine", "`Database`";
+    /// What answers lists and searches: `Worker`, `Database` or `None`.
+    SEARCH_ENGINE = "SearchEngine", "`Worker`";
+    /// The memory that keeps parts of the `Worker` engine's index at hand.
+    SEARCH_CACHE_SIZE = "Search/CacheSize", "`48Mi`";
     /// `false` leaves the bodies of new messages out of searches.
     SEARCH_BODIES = "EnableFullTextSearchOnBodies", "`true`";
 

@@ -46,7 +46,10 @@ mod tests {
     async fn queries_take_turns_and_those_without_a_place_are_refused_at_once() {
         let (gate, began) = (Gate::new(1), tokio::time::Instant::now());
         let query = async |_| {
-            let second = async { Ok(tokio::time::sleep(Duration::from_secs(1)).await) };
+            let second = async {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                Ok(())
+            };
             (gate.pass(Deadline::default(), second).await.is_ok(), began.elapsed().as_secs())
         };
         let expected: Vec<_> = (1..=17).map(|second| (true, second)).chain([(false, 0)]).collect();

@@ -20,11 +20,14 @@ use crate::{
         time::Ticks,
     },
     monitor::{Component, Fault, Monitor},
+    search::SEARCHABLE_BYTES,
 };
 
 /// Allows for clocks that differ.
 const GRACE: Duration = Duration::from_hours(1);
 const SWEEP_INTERVAL: Duration = Duration::from_mins(5);
+/// A gap that is cheaper to read than to make another request for.
+const NEIGHBOURHOOD: u32 = 256 << 10;
 const PARALLEL_DELETES: usize = 8;
 
 /// How to reach the container.
@@ -50,6 +53,14 @@ impl Blobs {
         Ok(Self { container: Container::new(settings, monitor.clone())?, monitor })
     }
 
+    /// What is wrong when a body is in Blob storage and the worker has no way there.
+    pub fn not_set() -> Fault {
+        Fault::new(
+            "BlobConnectionStringMissing",
+            "a body is in Blob storage; set Database/BlobConnectionString until such bodies have expired",
+        )
+    }
+
     /// Uploads the records' bodies as one blob, and points the records at it. Returns only once it is durable.
     pub async fn put(&self, mut records: Vec<&mut Record>) {
         records.retain(|record| record.body.is_some());
@@ -68,6 +79,27 @@ impl Blobs {
     /// One body, unless its blob is gone.
     pub async fn get(&self, BlobRange { name, offset, length }: BlobRange) -> Result<Option<Bytes>, Fault> {
         self.container.get(&name.to_string(), offset.into()..u64::from(offset) + u64::from(length)).await
+    }
+
+    /// Gives records the searchable part of their bodies, with one request for each run of neighbours in a blob.
+    pub async fn fill(&self, records: &mut [Record]) -> Result<(), Fault> {
+        let mut wanted: Vec<_> = records.iter_mut().filter_map(|record| Some((record.blob?, record))).collect();
+        wanted.sort_unstable_by_key(|(range, _)| (range.name, range.offset));
+        let end = |range: BlobRange| range.offset + range.length;
+        for run in wanted
+            .chunk_by_mut(|(first, _), (next, _)| first.name == next.name && next.offset <= end(*first) + NEIGHBOURHOOD)
+        {
+            let (first, last) = (run[0].0, run[run.len() - 1].0);
+            let Some(bytes) = self.get(BlobRange { length: end(last) - first.offset, ..first }).await? else {
+                continue;
+            };
+            for (range, record) in run {
+                let body = bytes.get((range.offset - first.offset) as usize..(end(*range) - first.offset) as usize);
+                // A copy of the part that counts, or each small body would keep its whole run in memory.
+                record.body = body.map(|body| Bytes::copy_from_slice(&body[..body.len().min(SEARCHABLE_BYTES)]));
+            }
+        }
+        Ok(())
     }
 
     /// Writes an empty blob that has expired already, and the container if it is missing.

@@ -14,7 +14,7 @@ impl Worker {
             None => anyhow::ensure!(!self.settings.queues.forwards, "forwarding needs ConnectionString"),
         }
         let run = Reimport { writer, keeping: self.settings.keeping, tally: watch::Sender::default() };
-        run.all().await.context("cannot retry the failed imports")?;
+        run.writer.storage.while_running(run.all()).await.context("cannot retry the failed imports")?;
         let Tally { imported, still_failing } = *run.tally.borrow();
         tracing::info!(imported, still_failing, "retried the failed imports");
         Ok(())

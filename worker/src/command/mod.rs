@@ -2,6 +2,7 @@
 
 mod check;
 mod import;
+mod reindex;
 mod run;
 mod serve;
 mod set_up;
@@ -37,6 +38,9 @@ pub struct Arguments {
     /// Retry every failed import, then exit
     #[arg(long)]
     import_failed_audits: bool,
+    /// Rebuild the search index from the stored messages, then exit; ingestion may go on meanwhile
+    #[arg(long, conflicts_with_all = ["setup", "setup_and_run", "import_failed_audits", "check"])]
+    reindex: bool,
     /// Try the broker, the database and the blob store, and say what to fix
     #[arg(long, conflicts_with_all = ["setup", "setup_and_run", "import_failed_audits"])]
     check: bool,
@@ -98,6 +102,7 @@ pub async fn execute(arguments: Arguments) -> anyhow::Result<()> {
         Arguments { setup_and_run: true, .. } => worker.run(create_queues).await,
         Arguments { setup: true, .. } => worker.set_up(create_queues).await,
         Arguments { import_failed_audits: true, .. } => worker.import_failed_audits().await,
+        Arguments { reindex: true, .. } => worker.reindex().await,
         _ => worker.run(false).await,
     }
 }

@@ -14,7 +14,7 @@ use super::Worker;
 use crate::{
     api::Api,
     monitor::{Component, Fault},
-    pipeline::Pipeline,
+    pipeline::{Pipeline, Writer},
     storage::Storage,
 };
 
@@ -55,22 +55,27 @@ impl Worker {
     }
 
     async fn work(&self, api: &Api, create_queues: bool, stop: &CancellationToken) -> anyhow::Result<()> {
-        let (settings, monitor) = (self.settings.clone(), self.monitor.clone());
         let Some(storage) = stop.run_until_cancelled(self.open_storage()).await.transpose()? else { return Ok(()) };
         let writer = api.writer.get_or_init(|| self.writer(storage.clone())).clone();
-        tokio::spawn(storage.maintain(settings.clone(), monitor.clone()));
+        tokio::spawn(storage.clone().maintain(self.settings.clone(), self.monitor.clone()));
+        storage.while_running(self.ingest(writer, create_queues, stop)).await;
+        Ok(())
+    }
+
+    /// Returns after `stop`.
+    async fn ingest(&self, writer: Writer, create_queues: bool, stop: &CancellationToken) {
+        let (settings, monitor) = (self.settings.clone(), &self.monitor);
         let Some((transport, outbox)) =
             self.transport.clone().zip(self.outbox.as_ref()).filter(|_| settings.queues.ingests)
         else {
             monitor.ready.store(true, Ordering::Relaxed);
-            return Ok(());
+            return stop.cancelled().await;
         };
         if create_queues {
             stop.run_until_cancelled(monitor.insist(Component::Transport, || self.create_queues())).await;
         }
         stop.run_until_cancelled(monitor.insist(Component::Sending, || outbox.probe())).await;
         Pipeline { transport, writer, settings }.run(stop.clone()).await;
-        Ok(())
     }
 
     /// A database that is down at the start is an outage like any other.

@@ -9,7 +9,7 @@ use super::time::Ticks;
 const TIME_FORMAT: &str = "%Y-%m-%dT%H/%M%S-";
 
 /// Names one batch's blob, such as `2031-04-09T08/1530-<32 hex digits>`. Names sort by expiry.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct BlobName {
     expires_at: Ticks,
     id: Uuid,

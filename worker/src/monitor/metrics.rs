@@ -1,10 +1,13 @@
 //! The worker's Prometheus metrics. Their names and meanings are in the contract.
 
+use std::time::Duration;
+
 use auditorium_contract::metric::{self, Metric};
 use prometheus::{
     Counter, CounterVec, Gauge, GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge,
     IntGaugeVec, Opts, Registry, Result, TextEncoder, core::Collector,
 };
+use tokio::time::{Instant, timeout};
 
 const SECONDS: &[f64] = &[0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0];
 
@@ -40,6 +43,17 @@ metrics! {
     in_flight_bytes: IntGauge = IN_FLIGHT_BYTES,
     window_full_seconds: Counter = WINDOW_FULL_SECONDS,
     batches: IntCounterVec = BATCHES,
+    stage_busy_seconds: CounterVec = STAGE_BUSY_SECONDS,
+    stage_blocked_seconds: CounterVec = STAGE_BLOCKED_SECONDS,
+    stage_slots: IntGaugeVec = STAGE_SLOTS,
+    unindexed_messages: IntGauge = UNINDEXED_MESSAGES,
+    index_lag: Gauge = INDEX_LAG,
+    messages_indexed: IntCounter = MESSAGES_INDEXED,
+    batches_inherited: IntCounter = BATCHES_INHERITED,
+    index_splits: IntGauge = INDEX_SPLITS,
+    index_bytes: IntGauge = INDEX_BYTES,
+    index_cache_bytes: IntGauge = INDEX_CACHE_BYTES,
+    index_read_bytes: IntCounter = INDEX_READ_BYTES,
     write_duration: Histogram = WRITE_DURATION,
     oldest_write_age: Gauge = OLDEST_WRITE_AGE,
     backpressure: IntGaugeVec = BACKPRESSURE,
@@ -60,6 +74,29 @@ impl Metrics {
     /// Everything, in Prometheus's text format.
     pub fn render(&self) -> Result<String> {
         TextEncoder::new().encode_to_string(&self.registry.gather())
+    }
+
+    /// Does a piece of a stage's work, and counts its time.
+    pub async fn busy<T>(&self, stage: &str, work: impl Future<Output = T>) -> T {
+        timed(&self.stage_busy_seconds.with_label_values(&[stage]), work).await
+    }
+
+    /// Waits for a stage, and counts the time.
+    pub async fn blocked<T>(&self, stage: &str, wait: impl Future<Output = T>) -> T {
+        timed(&self.stage_blocked_seconds.with_label_values(&[stage]), wait).await
+    }
+}
+
+/// Counts as it goes, so that work which takes long shows before it has ended.
+async fn timed<T>(seconds: &Counter, work: impl Future<Output = T>) -> T {
+    let mut work = std::pin::pin!(work);
+    loop {
+        let began = Instant::now();
+        let outcome = timeout(Duration::from_millis(500), &mut work).await;
+        seconds.inc_by(began.elapsed().as_secs_f64());
+        if let Ok(outcome) = outcome {
+            return outcome;
+        }
     }
 }
 

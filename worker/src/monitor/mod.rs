@@ -21,11 +21,17 @@ pub struct Monitor {
     /// True from the first successful set-up until shutdown; an outage does not clear it.
     pub ready: AtomicBool,
     troubles: Mutex<BTreeMap<Component, Fault>>,
+    retrying: Mutex<BTreeMap<Component, usize>>,
 }
 
 impl Monitor {
     /// A monitor with nothing to report yet.
     pub fn new() -> prometheus::Result<Arc<Self>> {
-        Ok(Arc::new(Self { metrics: Metrics::new()?, ready: AtomicBool::new(false), troubles: Mutex::default() }))
+        Ok(Arc::new(Self {
+            metrics: Metrics::new()?,
+            ready: AtomicBool::new(false),
+            troubles: Mutex::default(),
+            retrying: Mutex::default(),
+        }))
     }
 }

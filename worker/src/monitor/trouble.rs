@@ -3,7 +3,7 @@
 use std::{fmt, time::Duration};
 
 use auditorium_contract::choice;
-use backon::{BackoffBuilder, ExponentialBuilder};
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
 use super::Monitor;
 use crate::lock;
@@ -55,6 +55,8 @@ impl Fault {
     pub const UNSENDABLE: &str = "Unsendable";
     /// The reason when a queue does not exist.
     pub const QUEUE_NOT_FOUND: &str = "QueueNotFound";
+    /// The reason when lists and searches miss stored messages.
+    pub const INCOMPLETE: &str = "Incomplete";
     /// The reason when an answer would pass its limit.
     pub const TOO_LARGE: &str = "TooLarge";
 
@@ -70,13 +72,40 @@ impl Fault {
 }
 
 /// The waits between attempts: jittered, doubling from 50 ms to 4 s, without end.
-pub fn backoff() -> impl Iterator<Item = Duration> {
+pub fn backoff() -> ExponentialBackoff {
     ExponentialBuilder::new()
         .with_min_delay(Duration::from_millis(50))
         .with_max_delay(Duration::from_secs(4))
         .with_jitter()
         .without_max_times()
         .build()
+}
+
+/// From its first failure until it is dropped, its component is in trouble, whatever else of that succeeds.
+pub struct Retries<'a> {
+    monitor: &'a Monitor,
+    component: Component,
+    waits: Option<ExponentialBackoff>,
+}
+
+impl Retries<'_> {
+    /// Reports a failed attempt, and waits for the next.
+    pub async fn pause_after(&mut self, fault: &Fault) {
+        let waits = self.waits.get_or_insert_with(|| {
+            *lock(&self.monitor.retrying).entry(self.component).or_default() += 1;
+            backoff()
+        });
+        self.monitor.pause_after(self.component, fault, waits.next()).await;
+    }
+}
+
+impl Drop for Retries<'_> {
+    fn drop(&mut self) {
+        if self.waits.is_some() {
+            lock(&self.monitor.retrying).entry(self.component).and_modify(|count| *count -= 1);
+            self.monitor.clear(self.component);
+        }
+    }
 }
 
 impl Monitor {
@@ -91,8 +120,11 @@ impl Monitor {
         }
     }
 
-    /// Notes that `component` works.
+    /// Notes that `component` works, unless something of it is still being retried.
     pub fn clear(&self, component: Component) {
+        if lock(&self.retrying).get(&component).is_some_and(|&count| count > 0) {
+            return;
+        }
         let mut troubles = lock(&self.troubles);
         if let Some(fault) = troubles.remove(&component) {
             tracing::info!(%component, reason = fault.reason, "recovered");
@@ -115,11 +147,9 @@ impl Monitor {
         lock(&self.troubles).clone().into_iter().collect()
     }
 
-    /// Reports a failed attempt, and waits for the next.
-    pub async fn pause_after(&self, component: Component, fault: &Fault, waits: &mut impl Iterator<Item = Duration>) {
-        self.report(component, fault);
-        self.metrics.retries.with_label_values(&[&component.to_string(), fault.reason]).inc();
-        tokio::time::sleep(waits.next().unwrap_or_default()).await;
+    /// The state of one piece of work that may have to be tried again.
+    pub fn retries(&self, component: Component) -> Retries<'_> {
+        Retries { monitor: self, component, waits: None }
     }
 
     /// Repeats `attempt` until it succeeds.
@@ -127,16 +157,20 @@ impl Monitor {
     where
         F: Future<Output = Result<T, Fault>>,
     {
-        let mut waits = backoff();
+        let mut retries = self.retries(component);
         loop {
             match attempt().await {
-                Ok(value) => {
-                    self.clear(component);
-                    return value;
-                }
-                Err(fault) => self.pause_after(component, &fault, &mut waits).await,
+                Ok(value) => return value,
+                Err(fault) => retries.pause_after(&fault).await,
             }
         }
+    }
+
+    /// Reports a failed attempt, and waits for the next. The trouble stays until it is cleared.
+    pub async fn pause_after(&self, component: Component, fault: &Fault, wait: Option<Duration>) {
+        self.report(component, fault);
+        self.metrics.retries.with_label_values(&[&component.to_string(), fault.reason]).inc();
+        tokio::time::sleep(wait.unwrap_or_default()).await;
     }
 
     fn show(&self, component: Component, fault: &Fault, value: i64) {

@@ -53,7 +53,7 @@ impl Intake {
             if began.elapsed() > STABLE {
                 waits = backoff();
             }
-            stop.run_until_cancelled(self.monitor.pause_after(Component::Transport, &fault, &mut waits)).await;
+            stop.run_until_cancelled(self.monitor.pause_after(Component::Transport, &fault, waits.next())).await;
         }
     }
 

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use tokio::{
     sync::{mpsc, watch},
-    task::{JoinError, JoinSet},
+    task::JoinSet,
     time::{Instant, sleep_until},
 };
 
 use super::batcher::{Arrival, Batcher, Limits, Trigger};
-use crate::monitor::Monitor;
+use crate::{monitor::Monitor, propagate_panic};
 
 pub struct Stage<T> {
     /// Its label in metrics.
@@ -28,6 +28,8 @@ pub async fn run<T, F>(Stage { name, mut channel, limits, mut allowed, monitor }
 where
     F: Future<Output = ()> + Send + 'static,
 {
+    monitor.metrics.stage_slots.with_label_values(&[name]).set(*allowed.borrow() as i64);
+    let blocked = monitor.metrics.stage_blocked_seconds.with_label_values(&[name]);
     let mut batcher = Batcher::new(limits);
     let mut writers = JoinSet::new();
     let mut arrived = Vec::new();
@@ -47,21 +49,18 @@ where
             }
             Some(trigger) = std::future::ready(leaving) => {
                 monitor.metrics.batches.with_label_values(&[name, trigger.label()]).inc();
-                writers.spawn(write(batcher.take()));
+                let (monitor, writing) = (monitor.clone(), write(batcher.take()));
+                writers.spawn(async move { monitor.metrics.busy(name, writing).await });
             }
             Ok(()) = allowed.changed() => {}
             () = sleep_until(deadline.unwrap_or(now)), if deadline.is_some() => {}
         }
+        if due.is_some() && leaving.is_none() {
+            blocked.inc_by(now.elapsed().as_secs_f64());
+        }
     }
     while let Some(outcome) = writers.join_next().await {
         propagate_panic(outcome);
-    }
-}
-
-/// A writer that died would hold its part of the window for ever. Ending the process gets its batch redelivered.
-fn propagate_panic(outcome: Result<(), JoinError>) {
-    if let Err(Ok(panic)) = outcome.map_err(JoinError::try_into_panic) {
-        std::panic::resume_unwind(panic);
     }
 }
 

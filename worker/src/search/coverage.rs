@@ -1,14 +1,15 @@
 //! Notices records that another engine wrote, and that the present one therefore cannot fully find.
 //!
-//! Each engine notes in `meta` until when its records live. The note runs a little ahead, so it is rarely written.
+//! Each engine notes in `meta` until when its records live. The note runs a little ahead, so that few writes need it.
+//! A reindexing notes what it has made up for.
 
 use std::{
     sync::atomic::{AtomicI64, Ordering},
     time::Duration,
 };
 
-use auditorium_contract::choice::SearchEngine;
-use mongodb::bson::doc;
+use auditorium_contract::choice::SearchEngine::{self, Database, Worker};
+use mongodb::bson::{DateTime, Document, doc};
 
 use crate::{
     message::time::Ticks,
@@ -17,46 +18,81 @@ use crate::{
 };
 
 const NOTE: &str = "written_by";
-const LONGEST_LEAD: Duration = Duration::from_mins(10);
+const LEAD: Duration = Duration::from_secs(3);
 
 /// What one worker knows of the note.
 pub struct Coverage {
     store: Store,
     engine: SearchEngine,
-    lead: Duration,
     noted_until: AtomicI64,
 }
 
 impl Coverage {
     /// For a worker that writes and reads as `engine` does.
-    pub fn new(store: Store, engine: SearchEngine, retention: Duration) -> Self {
-        Self { store, engine, lead: LONGEST_LEAD.min(retention / 10), noted_until: AtomicI64::new(0) }
+    pub fn new(store: Store, engine: SearchEngine) -> Self {
+        Self { store, engine, noted_until: AtomicI64::new(0) }
     }
 
     /// To be called before writing records that expire at `expires_at`.
     pub async fn note(&self, expires_at: Ticks) {
         if expires_at.count() > self.noted_until.load(Ordering::Relaxed) {
-            let (meta, until) = (self.store.raw(META), expires_at.after(self.lead));
-            let update = doc! {"$max": {self.engine.to_string(): date(until)}};
-            self.store.insist(|| meta.update_one(doc! {"_id": NOTE}, update.clone()).upsert(true)).await;
+            let until = expires_at.after(LEAD);
+            let mut update = doc! {"$max": {self.engine.to_string(): date(until)}};
+            // With a shorter retention than before, the time alone would not show that there is something new.
+            update.insert("$inc", doc! {format!("writes.{}", self.engine): 1_i64});
+            self.update(update).await;
             self.noted_until.fetch_max(until.count(), Ordering::Relaxed);
         }
     }
 
-    /// What is missing from searches, if anything is.
+    /// What is missing from lists and searches, if anything is.
     pub async fn gap(&self) -> Result<Option<Fault>, Fault> {
-        let Some(note) = self.store.attempt(self.store.raw(META).find_one(doc! {"_id": NOTE})).await? else {
-            return Ok(None);
-        };
+        let note = read(&self.store).await?;
         let unreadable: &[SearchEngine] = match self.engine {
-            SearchEngine::Database => &[SearchEngine::None],
-            SearchEngine::None => &[],
+            Worker => &[Database, SearchEngine::None],
+            Database => &[Worker, SearchEngine::None],
+            SearchEngine::None => &[Worker],
         };
         Ok(unreadable.iter().find_map(|other| {
             let until = Ticks::from_unix_millis(note.get_datetime(other.to_string()).ok()?.timestamp_millis());
-            let message =
-                format!("searches miss the messages stored with SearchEngine={other}, which expire by {until}");
-            (until > Ticks::now()).then(|| Fault::new("Incomplete", message))
+            let writes = |field: &str| note.get_document(field).ok()?.get(other.to_string());
+            let is_made_up = writes("writes") == writes(&made_up_for(self.engine));
+            let message = format!(
+                "messages stored with SearchEngine={other} are missing until {until}; run audit-worker --reindex"
+            );
+            (until > Ticks::now() && !is_made_up).then(|| Fault::new(Fault::INCOMPLETE, message))
         }))
     }
+
+    /// Runs a reindexing, and notes that it has covered what was written before it.
+    pub async fn make_up(&self, reindexing: impl Future<Output = Result<(), Fault>>) -> Result<(), Fault> {
+        let writes = read(&self.store).await?.get_document("writes").cloned().unwrap_or_default();
+        // What is written after this is noted anew.
+        tokio::time::sleep(LEAD).await;
+        reindexing.await?;
+        let mut made_up = doc! {made_up_for(self.engine): &writes};
+        if self.engine == Database {
+            made_up.insert(made_up_for(SearchEngine::None), writes);
+        }
+        self.update(doc! {"$set": made_up}).await;
+        Ok(())
+    }
+
+    async fn update(&self, update: Document) {
+        let meta = self.store.raw(META);
+        self.store.insist(|| meta.update_one(doc! {"_id": NOTE}, update.clone()).upsert(true)).await;
+    }
+}
+
+/// When the last record that `engine` wrote expires.
+pub async fn written_until(store: &Store, engine: SearchEngine) -> Result<Option<DateTime>, Fault> {
+    Ok(read(store).await?.get_datetime(engine.to_string()).ok().copied())
+}
+
+async fn read(store: &Store) -> Result<Document, Fault> {
+    Ok(store.attempt(store.raw(META).clone_with_type().find_one(doc! {"_id": NOTE})).await?.unwrap_or_default())
+}
+
+fn made_up_for(engine: SearchEngine) -> String {
+    format!("reindexed_for_{engine}")
 }

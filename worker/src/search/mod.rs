@@ -2,17 +2,21 @@
 
 pub mod coverage;
 pub mod database;
+pub mod rereading;
 pub mod terms;
 mod text;
 mod tokens;
+pub mod worker;
 
-use std::{collections::BTreeMap, ops::RangeInclusive};
+use std::{collections::BTreeMap, ops::RangeInclusive, sync::Arc};
 
 use async_trait::async_trait;
 use auditorium_contract::choice::SearchEngine;
+use tokio_util::sync::CancellationToken;
 use twox_hash::XxHash3_64;
 
-use self::terms::Search;
+pub use self::text::SEARCHABLE_BYTES;
+use self::{rereading::Progress, terms::Search};
 use crate::{
     message::{fields::Fields, ids::StorageKey, record::Record, time::Ticks},
     monitor::Fault,
@@ -26,6 +30,8 @@ pub struct SearchSettings {
     pub engine: SearchEngine,
     /// Whether bodies are indexed.
     pub bodies: bool,
+    /// How much of the `Worker` engine's index is kept in memory.
+    pub cache_size: u64,
 }
 
 /// Why a query has no answer.
@@ -37,6 +43,12 @@ pub enum Unanswerable {
     /// Storage failed.
     #[error(transparent)]
     Failed(#[from] Fault),
+}
+
+impl From<mongodb::error::Error> for Unanswerable {
+    fn from(error: mongodb::error::Error) -> Self {
+        Self::Failed(error.into())
+    }
 }
 
 /// A way to store records so that they can be found.
@@ -57,10 +69,21 @@ pub trait Engine: Send + Sync {
         endpoint: &str,
         days: RangeInclusive<i64>,
         deadline: Deadline,
-    ) -> Result<BTreeMap<i64, u64>, Fault>;
+    ) -> Result<BTreeMap<i64, u64>, Unanswerable>;
 
     /// Whether `endpoint` has sent a stored message and received none.
-    async fn only_sends(&self, endpoint: &str, deadline: Deadline) -> Result<bool, Fault>;
+    async fn only_sends(&self, endpoint: &str, deadline: Deadline) -> Result<bool, Unanswerable>;
+
+    /// Makes every stored record findable afresh, while ingestion goes on.
+    async fn reindex(&self, progress: &Progress) -> Result<(), Fault>;
+
+    /// What is missing from the engine's own index, if anything is.
+    async fn gap(&self) -> Result<Option<Fault>, Fault> {
+        Ok(None)
+    }
+
+    /// The engine's work in the background. Writing and reindexing need it. After `stop`, it finishes what was written.
+    async fn work(self: Arc<Self>, _stop: CancellationToken) {}
 }
 
 /// What is asked for. Filters combine with AND.
@@ -110,6 +133,8 @@ pub struct Page {
     pub keys: Vec<StorageKey>,
     /// How many records match in all.
     pub total: u64,
+    /// What the engine could not look at, if anything.
+    pub gap: Option<Fault>,
 }
 
 /// Stands for a missing time of sending, and sorts below every real one.

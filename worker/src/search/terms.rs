@@ -1,6 +1,6 @@
 //! What a user typed into the search box.
 
-use super::tokens::tokens;
+use super::tokens::{push_folded, tokens};
 
 /// They would match nearly everything, so they count only when there is no other term.
 const STOP_WORDS: [&str; 33] = [
@@ -58,6 +58,57 @@ impl Term {
     pub fn is_open(&self) -> bool {
         self.open_start || self.open_end
     }
+
+    /// The runs of tokens that match it.
+    ///
+    /// A wildcard may cut a token anywhere, and what is left may split as the whole does not. So the text also counts
+    /// as a part of one token, and as a part of a GUID, whose token has no hyphens.
+    pub fn phrases(&self) -> Vec<Vec<Pattern>> {
+        let open_start = self.open_start && self.text.starts_with(char::is_alphanumeric);
+        let open_end = self.open_end && self.text.ends_with(char::is_alphanumeric);
+        let in_phrase = |(index, token): (usize, &String)| Pattern {
+            text: token.clone(),
+            open_start: open_start && index == 0,
+            open_end: open_end && index + 1 == self.tokens.len(),
+        };
+        let mut phrases = vec![self.tokens.iter().enumerate().map(in_phrase).collect::<Vec<_>>()];
+        if self.is_open() && !self.text.contains(char::is_whitespace) {
+            let mut whole = String::new();
+            push_folded(&mut whole, &self.text);
+            let is_hex = whole.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+            for text in [is_hex.then(|| whole.replace('-', "")), Some(whole)].into_iter().flatten() {
+                let phrase = vec![Pattern { text, open_start: self.open_start, open_end: self.open_end }];
+                phrases.extend((!phrases.contains(&phrase)).then_some(phrase));
+            }
+        }
+        phrases
+    }
+}
+
+/// What one token must be.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Pattern {
+    /// In the case of tokens.
+    pub text: String,
+    /// Anything may come before it.
+    pub open_start: bool,
+    /// Anything may follow it.
+    pub open_end: bool,
+}
+
+impl Pattern {
+    /// Whether `token` fits.
+    pub fn fits(&self, token: &str) -> bool {
+        // The end of a very long token is not known.
+        let (known, is_whole) = token.split_once('#').map_or((token, true), |(start, _hash)| (start, false));
+        match (self.open_start, self.open_end) {
+            _ if token == self.text => true,
+            (false, false) => false,
+            (false, true) => known.starts_with(&self.text),
+            (true, false) => is_whole && known.ends_with(&self.text),
+            (true, true) => known.contains(&self.text),
+        }
+    }
 }
 
 #[cfg(test)]
@@ -77,6 +128,27 @@ mod tests {
             ["red", "big+box", "forty+two", "wo*", "*rd", "open"]
         );
         assert_eq!(Search::parse("red *"), None);
+    }
+
+    #[test]
+    fn a_wildcard_may_cut_a_token_anywhere() {
+        let finds = |typed: &str, text: &str| {
+            let fits = |phrase: &Vec<Pattern>| {
+                tokens(text).windows(phrase.len()).any(|run| phrase.iter().zip(run).all(|(it, token)| it.fits(token)))
+            };
+            Search::parse(typed).unwrap().terms[0].phrases().iter().any(fits)
+        };
+        let guid = "d01cdda1-d4e9-46ac-b253-e8ff1a105253";
+        for (typed, text) in [
+            ("D01CDDA1-d4*", guid),
+            ("*ac-b2*", guid),
+            ("order-a*", "order-a1"),
+            ("*ty-tw*", "forty-two"),
+            ("shop.*", "Shop.Sales"),
+        ] {
+            assert!(finds(typed, text), "{typed}");
+        }
+        assert!(!finds("shop.*", "shopping") && !finds("*rigo", "marigold") && !finds("*a", &"a".repeat(300)));
     }
 
     #[test]

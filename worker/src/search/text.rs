@@ -1,6 +1,6 @@
 //! What of a record can be searched.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, str::Utf8Error};
 
 use crate::message::{fields::Fields, headers::name, record::Record};
 
@@ -29,10 +29,12 @@ pub fn body(record: &Record) -> Option<Cow<'_, str>> {
     let body = record.body.as_deref().filter(|_| !record.headers.contains(name::CONTENT_ENCODING))?;
     let kind = record.headers.get(name::CONTENT_TYPE).unwrap_or("").to_lowercase();
     let is_labelled_text = kind.starts_with("text/") || kind.contains("xml") || kind.contains("json");
-    if !is_labelled_text && str::from_utf8(body).is_err() {
+    let body = &body[..body.len().min(SEARCHABLE_BYTES)];
+    let is_cut_off = |error: Utf8Error| error.error_len().is_none() && body.len() == SEARCHABLE_BYTES;
+    if !is_labelled_text && str::from_utf8(body).is_err_and(|error| !is_cut_off(error)) {
         return None;
     }
-    let text = String::from_utf8_lossy(&body[..body.len().min(SEARCHABLE_BYTES)]);
+    let text = String::from_utf8_lossy(body);
     Some(if kind.contains("json") && text.contains('\\') { unescaped(&text).into() } else { text })
 }
 

@@ -63,7 +63,8 @@ pub fn blobs(environment: &Environment, bodies: BodyStorageType) -> Result<Optio
 
 pub fn search(environment: &Environment) -> Result<SearchSettings> {
     Ok(SearchSettings {
-        engine: environment.read(SEARCH_ENGINE, str::parse)?.unwrap_or(SearchEngine::Database),
+        engine: environment.read(SEARCH_ENGINE, str::parse)?.unwrap_or(SearchEngine::Worker),
+        cache_size: environment.read(SEARCH_CACHE_SIZE, value::size)?.unwrap_or(48 << 20),
         bodies: environment.flag(SEARCH_BODIES, true)?,
     })
 }

@@ -15,7 +15,7 @@ use super::{
     load,
     product::Replies,
 };
-use crate::monitor::{Fault, Monitor};
+use crate::monitor::{Component, Fault, Monitor};
 
 /// Room for every writer with two commands, and for housekeeping. Connections are made only as they are needed.
 const POOL_SIZE: u32 = 40;
@@ -86,7 +86,15 @@ impl Store {
         show(&server, &monitor);
         let (database, write_timeout) = (client.database(&name), settings.write_timeout);
         let for_queries = Client::with_options(options)?.database(&name);
-        Ok(Self { server: server.into(), clock: Arc::default(), database, for_queries, write_timeout, monitor })
+        Ok(Self {
+            server: server.into(),
+            clock: Arc::default(),
+            database,
+            for_queries,
+            write_timeout,
+            component: Component::Database,
+            monitor,
+        })
     }
 }
 

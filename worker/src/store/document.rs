@@ -17,6 +17,8 @@ use crate::{
 pub const ID: &CStr = cstr!("_id");
 /// When the TTL index deletes the document. Every expiring collection uses this name.
 pub const EXPIRES_AT: &CStr = cstr!("x");
+/// The batch that indexes the record, under the `Worker` engine.
+pub const BATCH: &CStr = cstr!("j");
 pub(super) const HEADERS: &CStr = cstr!("h");
 pub(super) const NATIVE_ID: &CStr = cstr!("n");
 pub(super) const INGESTED_AT: &CStr = cstr!("i");

@@ -56,6 +56,7 @@ pub struct Store {
     database: Database,
     for_queries: Database,
     write_timeout: Duration,
+    component: Component,
     monitor: Arc<Monitor>,
 }
 
@@ -68,6 +69,11 @@ impl Store {
     /// The same through connections of their own, so that queries never keep a write waiting for one.
     pub fn for_queries(&self, name: &str) -> Collection<RawDocumentBuf> {
         self.for_queries.collection(name)
+    }
+
+    /// The same database for work beside ingestion: its trouble is `component`'s, and its writes are not timed.
+    pub fn for_background(&self, component: Component) -> Self {
+        Self { component, ..self.clone() }
     }
 
     /// What the database can do.
@@ -90,7 +96,7 @@ impl Store {
     where
         F: IntoFuture<Output = mongodb::error::Result<T>>,
     {
-        self.monitor.insist(Component::Database, || self.attempt(operation())).await
+        self.monitor.insist(self.component, || self.attempt(operation())).await
     }
 
     async fn within_deadline<T>(&self, operation: impl IntoFuture<Output = T>) -> Result<T, Fault> {

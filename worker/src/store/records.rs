@@ -3,20 +3,27 @@
 use std::collections::HashMap;
 
 use futures::TryStreamExt;
-use mongodb::bson::{Document, RawDocument, RawDocumentBuf, doc, raw::CStr, rawdoc};
+use mongodb::{
+    bson::{Document, RawDocument, RawDocumentBuf, doc, raw::CStr, rawdoc},
+    options::Hint,
+};
 
 use super::{
     Deadline, LARGEST_ANSWER, Outcome, Store,
     collection::MESSAGES,
-    document::{self, BLOB, BODY, BODY_SIZE, EXPIRES_AT, HEADERS, ID, INGESTED_AT, NATIVE_ID, binary, date},
+    document::{self, BATCH, BLOB, BODY, BODY_SIZE, EXPIRES_AT, HEADERS, ID, INGESTED_AT, NATIVE_ID, binary, date},
 };
 use crate::{
     message::{ids::StorageKey, record::Record, time::Ticks},
     monitor::Fault,
+    search::SEARCHABLE_BYTES,
 };
 
 /// What a redelivery leaves as it was.
-const FIRST_COPY_STANDS: [&CStr; 3] = [ID, EXPIRES_AT, BLOB];
+const FIRST_COPY_STANDS: [&CStr; 4] = [ID, EXPIRES_AT, BLOB, BATCH];
+
+const DOCUMENTS_AT_ONCE: i64 = 1000;
+const BYTES_AT_ONCE: usize = 4 << 20;
 
 impl Store {
     /// Inserts the documents of each collection, then updates those that were there already. The outcomes are in order.
@@ -50,6 +57,26 @@ impl Store {
             found.insert(record.key, record);
         }
         Ok(keys.iter().filter_map(|key| found.remove(key)).collect())
+    }
+
+    /// The first few megabytes of the unexpired records that match `filter`, whole and in the order of their keys.
+    pub async fn first_documents(&self, mut filter: Document) -> Vec<RawDocumentBuf> {
+        filter.insert(EXPIRES_AT.as_str(), doc! {"$gt": date(Ticks::now())});
+        let (messages, by_key) = (self.raw(MESSAGES), doc! {"_id": 1});
+        self.insist(|| async {
+            let find = messages.find(filter.clone()).sort(by_key.clone()).hint(Hint::Keys(by_key.clone()));
+            let mut cursor = find.limit(DOCUMENTS_AT_ONCE).batch_size(100).await?;
+            let (mut documents, mut bytes) = (Vec::new(), 0);
+            while bytes < BYTES_AT_ONCE
+                && let Some(document) = cursor.try_next().await?
+            {
+                bytes += document.as_bytes().len()
+                    + document::number(&document, BODY_SIZE.as_str()).min(SEARCHABLE_BYTES as i64) as usize;
+                documents.push(document);
+            }
+            Ok(documents)
+        })
+        .await
     }
 
     /// One record with its body, unless it has expired.

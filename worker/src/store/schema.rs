@@ -82,6 +82,14 @@ impl Store {
         Ok(())
     }
 
+    /// Drops those of these indexes that exist.
+    pub async fn drop_indexes(&self, collection: &str, names: &[&str]) -> Result<(), Fault> {
+        for name in self.index_names(collection).await?.iter().filter(|name| names.contains(&name.as_str())) {
+            self.attempt(self.raw(collection).drop_index(name)).await?;
+        }
+        Ok(())
+    }
+
     /// Compressed, unless this edition turns out to refuse storage options.
     async fn create(&self, collection: &str) -> Result<(), Fault> {
         let create = async |compression| {

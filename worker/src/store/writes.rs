@@ -10,7 +10,7 @@ use super::{
     Store, collection,
     error::{DUPLICATE_KEY, is_fault_of_document, server_fault},
 };
-use crate::monitor::{Component, Fault, backoff};
+use crate::monitor::{Component, Fault};
 
 /// What became of a document.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -152,10 +152,10 @@ impl Store {
     {
         let mut outcomes = vec![Outcome::Inserted; documents.len()];
         let mut pending: Vec<usize> = (0..documents.len()).collect();
-        let mut waits = backoff();
+        let mut retries = self.monitor.retries(self.component);
         while !pending.is_empty() {
             let waiting = pending.split_off(pending.len().min(self.capabilities().batch_limit));
-            let attempt = self.clock.begin();
+            let attempt = (self.component == Component::Database).then(|| self.clock.begin());
             let writing = write(pending.iter().map(|&index| &documents[index]).collect());
             let fault = match self.within_deadline(writing).await.flatten() {
                 Ok(errors) => sort_out(errors, &mut pending, &mut outcomes),
@@ -164,10 +164,9 @@ impl Store {
             pending.extend(waiting);
             if let Some(fault) = fault {
                 drop(attempt);
-                self.monitor.pause_after(Component::Database, &fault, &mut waits).await;
-            } else {
+                retries.pause_after(&fault).await;
+            } else if let Some(attempt) = attempt {
                 self.monitor.metrics.write_duration.observe(attempt.succeed().as_secs_f64());
-                self.monitor.clear(Component::Database);
             }
         }
         outcomes

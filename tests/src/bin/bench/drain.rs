@@ -45,13 +45,15 @@ pub async fn fill(rig: &Rig, count: usize, seed: u64) {
     }
 }
 
-/// Returns the largest share of the database's cache that was dirty meanwhile.
+/// Waits until they are stored and searchable. Returns the largest share of the database's cache that was dirty meanwhile.
 pub async fn until_stored(worker: &Worker, count: usize) -> f64 {
     let mut dirtiest = 0.0_f64;
     loop {
         let metrics = worker.probe("/metrics").await.unwrap_or_default().1;
         dirtiest = dirtiest.max(sum_of(&metrics, "database_cache_ratio", &["dirty"]));
-        if sum_of(&metrics, "messages_stored_total", &[]) >= count as f64 {
+        if sum_of(&metrics, "messages_stored_total", &[]) >= count as f64
+            && sum_of(&metrics, "unindexed_messages", &[]) == 0.0
+        {
             return dirtiest;
         }
         tokio::time::sleep(Duration::from_millis(50)).await;

@@ -4,6 +4,8 @@
 
 mod baseline;
 mod drain;
+mod growth;
+mod index;
 mod paced;
 mod persistence;
 mod report;
@@ -36,6 +38,16 @@ enum Part {
     Backpressure,
     /// The requests of ServicePulse, idle and during ingestion
     Screens,
+    /// From a full queue to searchable, with the engine `Worker`
+    Index,
+    /// The time from stored to searchable
+    Freshness,
+    /// Ingestion while the TTL index deletes as much
+    Expiry,
+    /// Ingestion and queries up to 2,000,000 messages
+    Growth,
+    /// Queries and memory as splits multiply
+    Splits,
 }
 
 #[tokio::main]
@@ -46,6 +58,11 @@ async fn main() {
             Part::Store => spine::store().await,
             Part::Paced => spine::paced().await,
             Part::Screens => screens::screens().await,
+            Part::Index => index::index().await,
+            Part::Freshness => index::freshness().await,
+            Part::Expiry => index::expiry().await,
+            Part::Growth => growth::growth().await,
+            Part::Splits => growth::splits().await,
             Part::Blob => persistence::blob().await,
             Part::TextIndex => persistence::text_index().await,
             Part::Features => persistence::features().await,

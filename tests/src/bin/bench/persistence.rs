@@ -43,7 +43,8 @@ pub async fn text_index() {
 pub async fn features() {
     let mut rows = Vec::new();
     for (name, product) in
-        [("`bulkWrite` and `$facet`", "Auto"), ("Two inserts; `find` and `count`", "AmazonDocumentDB")].repeat(2) {
+        [("`bulkWrite` and `$facet`", "Auto"), ("Two inserts; `find` and `count`", "AmazonDocumentDB")].repeat(2)
+    {
         let settings = [TEXT_INDEX, ("Database_Product", product)];
         let inline = drain::rig(&settings).await;
         let worker = Drain::measure(&inline, 10_000).await.worker;

@@ -112,7 +112,8 @@ async fn paged(call: &Call, query: Query) -> Answer {
 async fn list(call: &Call, query: &Query, page: Page) -> Answer {
     let records = call.storage()?.store.records(&page.keys, query.deadline).await?;
     let response = answer::tagged_json(&records.iter().map(Message::of).collect::<Vec<_>>(), page.total);
-    let gap = call.api.monitor.trouble(Component::Search).map(|gap| [("auditorium-incomplete", gap.message)]);
+    let gap = page.gap.or_else(|| call.api.monitor.trouble(Component::Search));
+    let gap = gap.map(|gap| [("auditorium-incomplete", gap.message)]);
     Ok((gap, response).into_response())
 }
 

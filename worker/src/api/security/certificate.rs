@@ -34,7 +34,10 @@ impl Certificate {
                 tls::certificates(&self.path).context("Https.CertificatePath must be PEM, or end in .pfx or .p12")?;
             (chain, tls::key(self.key_path.as_ref().unwrap_or(&self.path))?)
         };
-        let config = ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into()).with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(chain, key);
+        let config = ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(chain, key);
         config.context("the key does not fit the certificate in Https.CertificatePath")
     }
 

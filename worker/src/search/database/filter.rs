@@ -33,7 +33,9 @@ pub fn without_search(query: &Query, now: Ticks) -> Document {
 /// The text index finds candidates; it would AND phrases, so those are confirmed in the stored words.
 pub fn by_text(search: &Search) -> Result<Document, Unanswerable> {
     if search.terms.iter().any(Term::is_open) {
-        return Err(Unanswerable::Unsupported("SearchEngine=Database finds only whole words; search without *".into()));
+        return Err(Unanswerable::Unsupported(
+            "SearchEngine=Database finds only whole words; search without *, or use SearchEngine=Worker".into(),
+        ));
     }
     let words = |tokens: &mut dyn Iterator<Item = &String>| {
         let spelled = tokens.map(|token| {

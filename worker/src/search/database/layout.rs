@@ -20,6 +20,7 @@ pub const BODY_TEXT: &str = "body_text";
 
 pub const LIST_INDEX: &str = "lists";
 pub const ID_INDEX: &str = "ids";
+pub const TEXT_INDEX: &str = "words";
 
 pub const TIME_SENT: &str = "q.s";
 pub const IS_SYSTEM: &str = "q.y";
@@ -43,7 +44,7 @@ pub fn id_index() -> Index {
 }
 
 pub fn text_index(options: &Document) -> Index {
-    Index::new("words", doc! {WORDS: "text"}).with(options.clone())
+    Index::new(TEXT_INDEX, doc! {WORDS: "text"}).with(options.clone())
 }
 
 pub fn sort_field(sort: Sort) -> &'static str {

@@ -38,7 +38,7 @@ impl Matches<'_> {
     /// In two commands, as every product can.
     pub async fn page(&self) -> Result<Page, Fault> {
         let (keys, total) = tokio::try_join!(self.keys(), self.count())?;
-        Ok(Page { keys, total })
+        Ok(Page { keys, total, gap: None })
     }
 
     /// In one command, so that a text search runs once.
@@ -57,7 +57,11 @@ impl Matches<'_> {
         let documents =
             |name| Ok::<_, Fault>(answer.get_array(name)?.into_iter().flatten().filter_map(RawBsonRef::as_document));
         let total = documents("total")?.next().map_or(0, |total| document::number(total, "count")) as u64;
-        Ok(Page { keys: documents("page")?.take(limit).map(document::key).collect::<Result<_, _>>()?, total })
+        Ok(Page {
+            keys: documents("page")?.take(limit).map(document::key).collect::<Result<_, _>>()?,
+            total,
+            gap: None,
+        })
     }
 
     /// The union with the matches in another collection: both are read in order and merged, holding only the page.

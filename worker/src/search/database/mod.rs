@@ -4,7 +4,7 @@ mod filter;
 mod layout;
 mod matches;
 
-use std::{collections::BTreeMap, ops::RangeInclusive, sync::Arc};
+use std::{collections::BTreeMap, ops::RangeInclusive};
 
 use async_trait::async_trait;
 use auditorium_contract::choice::SearchEngine;
@@ -15,10 +15,15 @@ use mongodb::{
 };
 
 use self::{layout::*, matches::Matches};
-use super::{Engine, Page, Query, SearchSettings, Unanswerable, name_hash, terms::Search, text};
+use super::{
+    Engine, Page, Query, SearchSettings, Unanswerable, name_hash,
+    rereading::{Progress, Source},
+    terms::Search,
+    text,
+};
 use crate::{
     message::{fields::Fields, record::Record, time::Ticks},
-    monitor::{Fault, Monitor},
+    monitor::Fault,
     store::{
         Deadline, Index, Outcome, Store,
         collection::MESSAGES,
@@ -30,13 +35,18 @@ use crate::{
 pub struct DatabaseEngine {
     store: Store,
     settings: SearchSettings,
-    monitor: Arc<Monitor>,
+    source: Source,
+}
+
+/// Drops the indexes of this engine, which cost every write something even when another engine is in use.
+pub(super) async fn drop_indexes(store: &Store) -> Result<(), Fault> {
+    store.drop_indexes(MESSAGES, &[LIST_INDEX, ID_INDEX, TEXT_INDEX]).await
 }
 
 impl DatabaseEngine {
     /// Creates what the engine needs in the database.
-    pub async fn open(store: Store, settings: SearchSettings, monitor: Arc<Monitor>) -> Result<Self, Fault> {
-        let engine = Self { store, settings, monitor };
+    pub async fn open(store: Store, source: Source, settings: SearchSettings) -> Result<Self, Fault> {
+        let engine = Self { store, settings, source };
         engine.store.ensure(MESSAGES, &[list_index(), id_index()]).await?;
         match engine.text_index() {
             Ok(options) => {
@@ -83,7 +93,7 @@ impl DatabaseEngine {
             Matches { collection: self.store.for_queries(BODY_TEXT), filter: messages.filter.clone(), ..messages };
         // Not the present mode but what is stored decides, as the mode may have changed.
         let any_apart = bodies.collection.find_one(Document::new()).max_time(messages.query.deadline.left()).await;
-        Ok(if any_apart.map_err(Fault::from)?.is_some() {
+        Ok(if any_apart?.is_some() {
             self.count("two_phases");
             messages.page_with(&bodies).await?
         } else {
@@ -96,7 +106,7 @@ impl DatabaseEngine {
         let (filter, are_ids) = filter::by_id(search);
         messages.index = Some(ID_INDEX);
         let known = messages.collection.find_one(filter.clone()).max_time(messages.query.deadline.left());
-        if !are_ids && known.await.map_err(Fault::from)?.is_none() {
+        if !are_ids && known.await?.is_none() {
             let refusal =
                 format!("{why}, so only message, conversation and saga ids are found, and no message has this id");
             return Err(Unanswerable::Unsupported(refusal));
@@ -107,7 +117,7 @@ impl DatabaseEngine {
     }
 
     fn count(&self, method: &str) {
-        self.monitor.metrics.searches.with_label_values(&[method]).inc();
+        self.source.monitor.metrics.searches.with_label_values(&[method]).inc();
     }
 }
 
@@ -146,7 +156,7 @@ impl Engine for DatabaseEngine {
         endpoint: &str,
         days: RangeInclusive<i64>,
         deadline: Deadline,
-    ) -> Result<BTreeMap<i64, u64>, Fault> {
+    ) -> Result<BTreeMap<i64, u64>, Unanswerable> {
         let received = Query { endpoint: Some(endpoint.into()), without_system_messages: true, ..Query::default() };
         let mut filter = filter::without_search(&received, Ticks::now());
         filter.insert(
@@ -162,7 +172,27 @@ impl Engine for DatabaseEngine {
         Ok(groups.with_type().map_ok(count).try_collect().await?)
     }
 
-    async fn only_sends(&self, endpoint: &str, deadline: Deadline) -> Result<bool, Fault> {
+    async fn reindex(&self, progress: &Progress) -> Result<(), Fault> {
+        let (store, mut reader) = (&self.source.store, self.source.all(progress));
+        while let Some(portion) = reader.next().await? {
+            let (mut updates, mut bodies) = (Vec::new(), Vec::new());
+            for record in &portion.records {
+                let (document, apart) = self.encode(record, &Fields::of(record));
+                let mut which = rawdoc! {"_id": binary(record.key.0)};
+                if self.text_index().is_err() {
+                    // Words that are there already may be wanted again.
+                    which.append(cstr!("q"), rawdoc! {"$exists": false});
+                }
+                updates.push(rawdoc! {"q": which, "u": {"$set": {"q": document.get_document("q")?.to_owned()}}});
+                bodies.extend(apart);
+            }
+            store.put_all(&[(BODY_TEXT, &bodies)]).await;
+            store.update_all(MESSAGES, &updates).await;
+        }
+        Ok(())
+    }
+
+    async fn only_sends(&self, endpoint: &str, deadline: Deadline) -> Result<bool, Unanswerable> {
         let messages = self.store.for_queries(MESSAGES);
         let any_with = async |field: &str| {
             let find = messages.find_one(doc! {field: name_hash(endpoint), "x": {"$gt": date(Ticks::now())}});

@@ -25,6 +25,8 @@ const LONGEST_REST: Duration = Duration::from_secs(30);
 /// More than the properties take, besides the headers.
 const PROPERTIES_SIZE: usize = 1400;
 
+type Setter = fn(BasicProperties, ShortString) -> BasicProperties;
+
 pub struct Sender {
     connection: Connection,
     routing: Routing,
@@ -111,7 +113,7 @@ fn properties(Outgoing { message, time_to_live, .. }: &Outgoing) -> BasicPropert
         table.insert(ShortString::truncated(name), AMQPValue::LongString(value.into()));
     }
     let expiration = time_to_live.map(|time| time.as_millis().to_string());
-    let optional: [(Option<&str>, fn(_, _) -> _); 5] = [
+    let optional: [(_, Setter); 5] = [
         (headers.get(name::CORRELATION_ID), BasicProperties::with_correlation_id),
         (headers.get(name::REPLY_TO_ADDRESS), BasicProperties::with_reply_to),
         (headers.get(name::CONTENT_TYPE).or(Some("application/octet-stream")), BasicProperties::with_content_type),

@@ -1,0 +1,73 @@
+//! The engine `Worker`: what it costs, how soon it finds, and how it bears expiry.
+
+use std::time::{Duration, Instant};
+
+use auditorium_tests::{until, workload};
+use mongodb::bson::doc;
+
+use crate::{
+    baseline::Baseline,
+    drain::{self, Drain},
+    report::{at_least, at_most, progress, table},
+    timing::Timings,
+};
+
+pub async fn index() {
+    let prototype = Baseline::measure("prototype", 20_000);
+    let ours = Drain::measure(&drain::rig(&[]).await, 200_000).await;
+    table("From a full queue to searchable", drain::COLUMNS, [prototype.row(), ours.row("`SearchEngine=Worker`")]);
+    at_least("Rate, over `prototype`", ours.rate / prototype.rate, 6.0);
+    at_least("Database CPU of `prototype`, over ours", prototype.database_micros / ours.database_micros, 25.0);
+    at_least("Disk of `prototype`, over ours", prototype.disk_bytes / ours.disk_bytes, 3.0);
+    at_most("Peak worker MiB", ours.peak_mib, 256.0);
+    let batches = ours.worker.metric("batches_total", &[]).await;
+    println!("- Messages in a batch: {:.0}", 200_000.0 / batches);
+}
+
+/// Notes when each count of stored messages is first seen, and when the API first lists as many.
+pub async fn freshness() {
+    const RATE: usize = 2000;
+    let rig = drain::rig(&[("TargetMessageIngestionRate", "2000")]).await;
+    let (worker, messages) = (rig.worker(&[]).await, workload(RATE * 30, 1).collect::<Vec<_>>());
+    progress("offering 2000 a second");
+    let watching = async {
+        let (mut waiting, mut delays) = (Vec::new(), Timings::default());
+        loop {
+            waiting.push((worker.metric("messages_stored_total", &[]).await as usize, Instant::now()));
+            let listed = worker.api.total().await;
+            waiting.extract_if(.., |(stored, _)| *stored <= listed).for_each(|(_, since)| delays.add(since.elapsed()));
+            if listed == messages.len() {
+                return delays;
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    let (delays, ()) = tokio::join!(watching, rig.queue.publish_at(RATE, &messages));
+    table("From stored to searchable, at 2,000 a second", "p50 ms | p99 ms", [delays.cells()]);
+    at_most("p99, ms", delays.millis(99), 3000.0);
+}
+
+/// With a retention of 5 seconds, most of the run deletes as fast as it inserts.
+pub async fn expiry() {
+    const COUNT: usize = 200_000;
+    let mut rows = Vec::new();
+    for retention in ["1h", "5s"] {
+        let rig = drain::rig(&[("AuditRetentionPeriod", retention), ("ValidateConfig", "false")]).await;
+        // The new interval starts only once the monitor wakes.
+        rig.mongo.hasten_expiry().await;
+        let counted = async |name| {
+            let status = rig.mongo.admin(doc! {"serverStatus": 1}).await;
+            status.get_document("metrics").unwrap().get_document("ttl").unwrap().get_i64(name).unwrap()
+        };
+        drain::fill(&rig, COUNT, 1).await;
+        until("the TTL monitor", async || counted("passes").await > 1).await;
+        let (began, worker) = (Instant::now(), rig.spawn(&[], &[]));
+        drain::until_stored(&worker, COUNT).await;
+        rows.push(format!(
+            "{retention} | {:.0} | {}",
+            COUNT as f64 / began.elapsed().as_secs_f64(),
+            counted("deletedDocuments").await
+        ));
+    }
+    table("Storing 200,000 while records expire", "Retention | A second | Deleted meanwhile", rows);
+}

@@ -1,0 +1,108 @@
+//! Reads stored records back, to index them.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
+};
+
+use mongodb::bson::{Document, doc, oid::ObjectId};
+
+use crate::{
+    bodies::Blobs,
+    message::{ids::StorageKey, record::Record},
+    monitor::{Component, Fault, Monitor},
+    store::{
+        Store,
+        document::{self, BATCH, binary},
+    },
+};
+
+/// How many records a reindexing has dealt with.
+#[derive(Debug, Default)]
+pub struct Progress(AtomicU64);
+
+impl Progress {
+    /// So far.
+    pub fn records(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+/// Where records and their bodies are.
+#[derive(Clone)]
+pub struct Source {
+    /// The database.
+    pub store: Store,
+    /// Blob storage, if it is known.
+    pub blobs: Option<Arc<Blobs>>,
+    /// Whether bodies are indexed at all.
+    pub wants_bodies: bool,
+    /// Where to report.
+    pub monitor: Arc<Monitor>,
+}
+
+/// Goes through records in the order of their keys, a few megabytes at a time.
+pub struct Reader<'a> {
+    source: &'a Source,
+    keys: Document,
+    progress: Option<&'a Progress>,
+}
+
+/// Some records, each with the batch that it names.
+#[derive(Default)]
+pub struct Portion {
+    /// With the searchable part of their bodies.
+    pub records: Vec<Record>,
+    /// In the same order.
+    pub batches: Vec<Option<ObjectId>>,
+}
+
+impl Source {
+    /// Every unexpired record.
+    pub fn all<'a>(&'a self, progress: &'a Progress) -> Reader<'a> {
+        Reader { source: self, keys: doc! {"$gte": binary([0; StorageKey::LENGTH])}, progress: Some(progress) }
+    }
+
+    /// Those of these that have not expired.
+    pub fn these(&self, keys: &[StorageKey]) -> Reader<'_> {
+        Reader {
+            source: self,
+            keys: doc! {"$in": keys.iter().map(|key| binary(key.0)).collect::<Vec<_>>()},
+            progress: None,
+        }
+    }
+
+    async fn fill_bodies(&self, records: &mut [Record]) -> Result<(), Fault> {
+        if !self.wants_bodies || records.iter().all(|record| record.blob.is_none()) {
+            return Ok(());
+        }
+        let blobs = self.blobs.as_ref().ok_or_else(Blobs::not_set)?;
+        let mut retries = self.monitor.retries(Component::Indexing);
+        while let Err(fault) = blobs.fill(records).await {
+            retries.pause_after(&fault).await;
+        }
+        Ok(())
+    }
+}
+
+impl Reader<'_> {
+    /// `None` at the end.
+    pub async fn next(&mut self) -> Result<Option<Portion>, Fault> {
+        let documents = self.source.store.first_documents(doc! {"_id": &self.keys}).await;
+        let Some(last) = documents.last() else { return Ok(None) };
+        self.keys.insert("$gt", binary(document::key(last)?.0));
+        self.progress.map(|progress| progress.0.fetch_add(documents.len() as u64, Ordering::Relaxed));
+        let mut portion = Portion::default();
+        for document in documents {
+            match document::decode(&document) {
+                Ok(record) => {
+                    portion.records.push(record);
+                    portion.batches.push(document.get_object_id(BATCH).ok());
+                }
+                Err(fault) => tracing::error!("a record is left out of the index: {fault}"),
+            }
+        }
+        self.source.fill_bodies(&mut portion.records).await?;
+        Ok(Some(portion))
+    }
+}

@@ -1,0 +1,123 @@
+//! The rules for batches.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use super::{BatchId, Fate, Ledger, Ownership, Session};
+use crate::message::{ids::StorageKey, time::Ticks};
+
+/// A batch that is still being written is given this long, and up to twice that, before it is voided.
+const GRACE: Duration = Duration::from_millis(200);
+
+/// A batch that a session has to index.
+#[derive(Debug)]
+pub struct Duty {
+    pub batch: BatchId,
+    pub keys: Vec<StorageKey>,
+}
+
+/// Records that must be in a committed batch before their messages are acknowledged.
+pub struct Claim {
+    /// The batch that was given for them.
+    pub batch: BatchId,
+    /// Those that are known to name it.
+    pub own: Vec<StorageKey>,
+    /// Those that were there already.
+    pub others: Vec<StorageKey>,
+    pub expires_at: Ticks,
+    /// Whether the records of other engines are adopted too.
+    pub takes_foreign: bool,
+}
+
+/// Returns when each record is in a committed batch, with the batches that have become `session`'s duty.
+pub async fn commit(ledger: &impl Ledger, session: &Session, mut claim: Claim) -> Vec<Duty> {
+    let mut duties = Vec::new();
+    loop {
+        let mut by_owner: BTreeMap<Option<BatchId>, Vec<Ownership>> = BTreeMap::new();
+        if !claim.others.is_empty() {
+            for record in ledger.owners(&claim.others).await {
+                by_owner.entry(record.batch).or_default().push(record);
+                claim.expires_at = claim.expires_at.max(record.expires_at);
+            }
+        }
+        let keys = |records: Vec<Ownership>| records.into_iter().map(|record| record.key).collect::<Vec<_>>();
+        let mut own = std::mem::take(&mut claim.own);
+        own.extend(by_owner.remove(&Some(claim.batch)).map(keys).unwrap_or_default());
+        own.sort_unstable();
+        own.dedup();
+        let mut unsettled: Vec<_> = by_owner.into_iter().map(|(owner, records)| (owner, keys(records))).collect();
+        unsettled.retain(|(owner, _)| owner.is_some() || claim.takes_foreign);
+
+        // First, so that two batches with each other's duplicates do not void each other.
+        if !own.is_empty() {
+            match ledger.decide(claim.batch, Some((session, &own)), claim.expires_at).await {
+                Fate::Void => unsettled.push((Some(claim.batch), own)),
+                _ => duties.push(Duty { batch: claim.batch, keys: own }),
+            }
+        }
+        claim.batch = BatchId::new();
+        claim.others = adopt_uncommitted(ledger, unsettled, &claim).await;
+        if claim.others.is_empty() {
+            return duties;
+        }
+    }
+}
+
+/// Returns the records that it has tried to adopt. Another batch may have been quicker.
+async fn adopt_uncommitted(
+    ledger: &impl Ledger,
+    records: Vec<(Option<BatchId>, Vec<StorageKey>)>,
+    claim: &Claim,
+) -> Vec<StorageKey> {
+    let owners: Vec<_> = records.iter().filter_map(|(owner, _)| *owner).collect();
+    if !owners.is_empty() && ledger.fates(&owners).await.len() < owners.len() {
+        tokio::time::sleep(GRACE.mul_f32(1.0 + fastrand::f32())).await;
+    }
+    let adopt = async |(owner, keys): (Option<BatchId>, Vec<StorageKey>)| {
+        // Always by a write, which waits until what it finds cannot be rolled back.
+        if let Some(owner) = owner
+            && ledger.decide(owner, None, claim.expires_at).await != Fate::Void
+        {
+            return Vec::new();
+        }
+        ledger.adopt(&keys, owner, claim.batch).await;
+        keys
+    };
+    futures::future::join_all(records.into_iter().map(adopt)).await.concat()
+}
+
+/// Some pending batches whose session has left the manifest, each with that session.
+pub async fn orphans(ledger: &impl Ledger) -> Vec<(BatchId, String)> {
+    let present = ledger.manifest().await.sessions;
+    let mut found = ledger.pending_except(&present.keys().map(String::as_str).collect::<Vec<_>>()).await;
+    if !found.is_empty() {
+        // Their session may have joined since the first look.
+        let present = ledger.manifest().await.sessions;
+        found.retain(|(_, session)| !present.contains_key(session));
+    }
+    found
+}
+
+/// What a rebuild does with a record.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Rebuild {
+    /// It is in a split that the rebuild replaces.
+    Stage,
+    /// It is, or will be, in a split of the rebuild's own generation.
+    Leave,
+    /// No committed batch has it.
+    Claim,
+}
+
+/// Decides that for records that name `batches`. Every session of an earlier generation must have left.
+pub async fn sort_for_rebuild(ledger: &impl Ledger, batches: &[Option<BatchId>], generation: i64) -> Vec<Rebuild> {
+    let mut distinct: Vec<_> = batches.iter().flatten().copied().collect();
+    distinct.sort_unstable();
+    distinct.dedup();
+    let fates = ledger.fates(&distinct).await;
+    let sort = |batch: &Option<BatchId>| match batch.and_then(|batch| fates.get(&batch)) {
+        None | Some(Fate::Void) => Rebuild::Claim,
+        Some(&Fate::Published(earlier)) if earlier != generation => Rebuild::Stage,
+        Some(_) => Rebuild::Leave,
+    };
+    batches.iter().map(sort).collect()
+}

@@ -1,0 +1,148 @@
+//! Answers queries from the splits of a manifest.
+
+mod matching;
+mod ranking;
+mod rows;
+
+use std::{collections::BTreeMap, io, ops::RangeInclusive, sync::Arc};
+
+use quick_cache::{Weighter, sync::Cache};
+use tokio_util::sync::CancellationToken;
+
+use self::ranking::Ranking;
+use super::split::{
+    Split,
+    columns::{self, Number},
+    open::OpenSplit,
+    pages::Pages,
+    schema::Tag,
+};
+use crate::{
+    message::time::Ticks,
+    search::{Page, Query},
+};
+
+#[derive(Clone)]
+struct BySize;
+
+impl Weighter<String, Arc<OpenSplit>> for BySize {
+    fn weight(&self, _: &String, split: &Arc<OpenSplit>) -> u64 {
+        split.size as u64
+    }
+}
+
+/// The splits that are open, as many as fit.
+pub struct Shelf {
+    pages: Arc<Pages>,
+    open: Cache<String, Arc<OpenSplit>, BySize>,
+}
+
+impl Shelf {
+    pub fn new(pages: Arc<Pages>, size: u64) -> Self {
+        Self { pages, open: Cache::with_weighter((size >> 18).clamp(1, 1 << 14) as usize, size, BySize) }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.open.weight()
+    }
+}
+
+/// Ends a query that nobody waits for any more.
+pub struct Patience(pub CancellationToken);
+
+impl Patience {
+    fn check(&self) -> io::Result<()> {
+        if self.0.is_cancelled() { Err(io::ErrorKind::TimedOut.into()) } else { Ok(()) }
+    }
+}
+
+/// One query's pass over the unexpired, readable splits. It blocks.
+pub struct Tour {
+    pub splits: Vec<Split>,
+    pub shelf: Arc<Shelf>,
+    pub now: Ticks,
+    pub patience: Patience,
+}
+
+/// One split during a tour.
+struct Visit<'a> {
+    split: &'a Split,
+    open: Arc<OpenSplit>,
+    now: Ticks,
+    patience: &'a Patience,
+}
+
+impl Tour {
+    fn visit<'a>(&'a self, split: &'a Split) -> io::Result<Visit<'a>> {
+        self.patience.check()?;
+        let open =
+            self.shelf.open.get_or_insert_with(&split.id, || OpenSplit::open(split, &self.shelf.pages).map(Arc::new));
+        Ok(Visit { split, open: open.map_err(io::Error::other)?, now: self.now, patience: &self.patience })
+    }
+
+    pub fn find(&self, query: &Query) -> io::Result<Page> {
+        let (mut ranking, mut total, mut splits) = (Ranking::new(query), 0, self.splits.iter().collect::<Vec<_>>());
+        splits.sort_by_key(|split| ranking.best_of(split.sent));
+        for split in splits {
+            let is_wanted = ranking.may_take_from(split);
+            match self.count_unread(split, query) {
+                Some(count) if count == 0 || !is_wanted => total += count as u64,
+                _ => {
+                    let visit = self.visit(split)?;
+                    let rows = visit.matches(query)?;
+                    if !rows.is_empty() {
+                        total += rows.count();
+                        is_wanted.then(|| ranking.take_from(&visit, &rows)).transpose()?;
+                    }
+                }
+            }
+        }
+        Ok(Page { keys: ranking.into_keys(query.skip), total, gap: None })
+    }
+
+    /// How many of its rows match, if the manifest alone tells.
+    fn count_unread(&self, split: &Split, query: &Query) -> Option<usize> {
+        let [first, last] = split.sent;
+        let [from, to] =
+            query.sent.as_ref().map_or([i64::MIN, i64::MAX], |sent| [sent.start().count(), sent.end().count()]);
+        if last < from || first > to {
+            return Some(0);
+        }
+        let is_unfiltered = query.search.is_none() && query.endpoint.is_none() && query.conversation.is_none();
+        let is_whole = is_unfiltered && from <= first && last <= to && split.expiry[0] > self.now.count();
+        is_whole.then(|| split.rows - if query.without_system_messages { split.system_rows } else { 0 })
+    }
+
+    pub fn daily_counts(&self, endpoint: &str, days: &RangeInclusive<i64>) -> io::Result<BTreeMap<i64, u64>> {
+        let query = Query { endpoint: Some(endpoint.into()), without_system_messages: true, ..Query::default() };
+        let mut counts = BTreeMap::new();
+        for split in &self.splits {
+            let visit = self.visit(split)?;
+            let (rows, mut times) = (visit.matches(&query)?, visit.open.files.cursor(Number::ProcessedAt as u8)?);
+            for (zone, range) in visit.open.files.zones.of(Number::ProcessedAt).iter().enumerate() {
+                let [first_day, last_day] = range.map(|time| Ticks::new(time).day());
+                if first_day == last_day {
+                    *counts.entry(first_day).or_default() += rows.count_in(zone);
+                    continue;
+                }
+                for row in rows.in_zone(zone) {
+                    *counts.entry(Ticks::new(columns::number(&mut times, row)?).day()).or_default() += 1;
+                }
+            }
+            counts.retain(|day, count| days.contains(day) && *count > 0);
+        }
+        Ok(counts)
+    }
+
+    pub fn has_any(&self, tag: Tag) -> io::Result<bool> {
+        for split in &self.splits {
+            let visit = self.visit(split)?;
+            let mut rows = visit.tagged(tag)?;
+            visit.keep_unexpired(&mut rows)?;
+            if !rows.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,84 @@
+//! Shows that the session is alive, evicts those that are not, and removes what is no longer needed.
+
+use std::{
+    collections::{HashMap, HashSet},
+    convert::Infallible,
+};
+
+use tokio::time::sleep;
+
+use super::{ROUND, Shift, session_over};
+use crate::{
+    lock,
+    message::time::Ticks,
+    monitor::Fault,
+    search::worker::{
+        WorkerEngine,
+        ledger::{
+            Ledger,
+            sessions::{self, Lookout},
+        },
+        split::session_of,
+    },
+};
+
+/// Pages stay for this many looks after their split has gone, so that few running queries have to start again.
+const LOOKS_BEFORE_DELETING: u32 = 3;
+
+impl WorkerEngine {
+    pub(super) async fn look_after(&self, shift: &Shift) -> Fault {
+        let (ledger, metrics, mut lookout) = (&self.ledger, &self.monitor.metrics, Lookout::default());
+        while sessions::beat(ledger, &shift.session).await {
+            let manifest = ledger.manifest().await;
+            lookout.retire_the_quiet(ledger, &manifest).await;
+            let obsolete: Vec<_> = manifest.obsolete(Ticks::now().before(self.clock_allowance())).cloned().collect();
+            if !obsolete.is_empty() {
+                sessions::remove(ledger, &obsolete).await;
+            }
+            metrics.index_splits.set(manifest.visible().count() as i64);
+            metrics.index_bytes.set(manifest.visible().map(|split| split.bytes as i64).sum());
+            sleep(ROUND).await;
+        }
+        session_over()
+    }
+
+    /// A worker whose clock is ahead must not drop what the others still show.
+    fn clock_allowance(&self) -> std::time::Duration {
+        self.retention.min(std::time::Duration::from_hours(1))
+    }
+
+    /// Deletes the pages of splits that are not in the manifest and that nobody can still put there.
+    pub(super) async fn collect_garbage(&self, shift: &Shift) -> Infallible {
+        let mut looks = HashMap::new();
+        loop {
+            sleep(ROUND).await;
+            // In this order, so that a split which is published meanwhile is seen as one or the other.
+            let mut garbage = self.pages.stored_splits().await;
+            let unfinished = lock(&shift.unfinished).clone();
+            let manifest = self.ledger.manifest().await;
+            // Without the manifest that this session knows, nothing can be told.
+            if !manifest.sessions.contains_key(&*shift.session.id) {
+                continue;
+            }
+            let listed: HashSet<_> = manifest.splits.iter().map(|split| &split.id).collect();
+            let may_be_published = |id: &String| match session_of(id) {
+                own if *own == *shift.session.id => unfinished.contains(id),
+                other => manifest.sessions.contains_key(other),
+            };
+            garbage.retain(|id| !listed.contains(id) && !may_be_published(id));
+            looks = garbage
+                .into_iter()
+                .map(|id| (looks.get(&id).unwrap_or(&0) + 1, id))
+                .map(|(count, id)| (id, count))
+                .collect();
+            let due: Vec<_> =
+                looks.iter().filter(|(_, count)| **count >= LOOKS_BEFORE_DELETING).map(|(id, _)| id).collect();
+            // A write waits until the manifest that was read cannot be rolled back.
+            if !due.is_empty() && sessions::beat(&self.ledger, &shift.session).await {
+                for id in due {
+                    self.pages.delete(id).await;
+                }
+            }
+        }
+    }
+}

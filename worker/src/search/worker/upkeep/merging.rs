@@ -1,0 +1,152 @@
+//! Which splits are merged, and when.
+//!
+//! Each worker merges its own, so that merging grows with the workers. The first session also has those of sessions that
+//! have ended. Only splits that expire at about the same time are merged, so that each can be dropped whole.
+
+use std::{collections::BTreeMap, convert::Infallible};
+
+use super::{ROUND, Shift};
+use crate::{
+    message::time::{Ticks, TimeSpan},
+    monitor::Component,
+    search::worker::{
+        WorkerEngine,
+        ledger::{Ledger, Manifest, Session, sessions},
+        split::{Split, merge::merge},
+    },
+};
+
+const FEWEST_PARTS: usize = 10;
+const MOST_PARTS: usize = 30;
+/// A merge must make each part at least this much larger, which bounds how often a row is rewritten.
+const LEAST_GROWTH: f64 = 5.0;
+/// How many periods of expiry a retention period has.
+const PERIODS: i64 = 24;
+
+/// The share of the largest split that it is. The bounds are those of a merge's memory.
+fn fullness(split: &Split) -> f64 {
+    let shares = [split.term_bytes as f64 / 40e6, split.rows as f64 / 1e6, split.bytes as f64 / 400e6];
+    shares.into_iter().fold(0.0, f64::max)
+}
+
+fn is_young(split: &Split) -> bool {
+    fullness(split) < 0.4
+}
+
+/// The splits that `session` may merge, in groups that can be merged, each with whether more may join it.
+fn groups(manifest: &Manifest, session: &Session, retention: TimeSpan, now: Ticks) -> Vec<(Vec<Split>, bool)> {
+    let is_first = manifest.sessions.keys().next().is_some_and(|first| *first == *session.id);
+    let is_ours = |split: &Split| {
+        *split.session() == *session.id
+            || (is_first && !manifest.sessions.contains_key(split.session()) && !manifest.is_staged(split))
+    };
+    let period = |expiry: i64| expiry / (retention.0 / PERIODS).max(1);
+    let mut groups: BTreeMap<_, Vec<Split>> = BTreeMap::new();
+    for split in
+        manifest.splits.iter().filter(|it| is_ours(it) && is_young(it) && it.is_readable() && !it.has_expired(now))
+    {
+        if split.generation == session.generation {
+            groups.entry((period(split.expiry[1]), manifest.is_staged(split))).or_default().push(split.clone());
+        }
+    }
+    let present = period(now.count().saturating_add(retention.0));
+    groups.into_iter().map(|((period, is_staged), splits)| (splits, is_staged || period == present)).collect()
+}
+
+/// The parts of the next merge, if one is due.
+fn choose(mut splits: Vec<Split>, is_growing: bool) -> Option<Vec<Split>> {
+    splits.sort_by(|first, second| fullness(first).total_cmp(&fullness(second)));
+    let (mut sum, mut count) = (0.0, 0);
+    for (parts, split) in (1..=MOST_PARTS).zip(&splits) {
+        sum += fullness(split);
+        if sum > 1.0 {
+            count = parts - 1;
+            break;
+        }
+        if (parts >= FEWEST_PARTS && sum >= LEAST_GROWTH * fullness(split)) || parts == MOST_PARTS || !is_growing {
+            count = parts;
+        }
+    }
+    splits.truncate(count);
+    splits.sort_by_key(|split| split.expiry);
+    (count >= 2).then_some(splits)
+}
+
+impl WorkerEngine {
+    pub(super) async fn merge(&self, shift: &Shift) -> Infallible {
+        loop {
+            let manifest = self.ledger.manifest().await;
+            let groups = groups(&manifest, &shift.session, self.retention.into(), Ticks::now());
+            let due: Vec<_> = groups
+                .into_iter()
+                .filter_map(|(splits, is_growing)| Some((splits.len(), choose(splits, is_growing)?)))
+                .collect();
+            shift.young_splits.send_replace(due.iter().map(|(young, _)| young).sum());
+            let Some((_, parts)) = due.into_iter().max_by_key(|(young, _)| *young) else {
+                tokio::time::sleep(ROUND).await;
+                continue;
+            };
+
+            let (unfinished, pages) = (shift.begin_split(manifest.is_staged(&parts[0])), self.pages.clone());
+            let (merged, inputs) = (unfinished.split.clone(), parts.clone());
+            match self.compute("merge", move || merge(&inputs, merged, &pages)).await {
+                Ok(merged) => sessions::replace(&self.ledger, &shift.session, &parts, &merged).await,
+                Err(_) if self.mark_broken(&parts).await => {}
+                Err(fault) => self.monitor.pause_after(Component::Indexing, &fault, Some(ROUND)).await,
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::search::worker::ledger::Member;
+
+    fn split(session: &str, rows: usize) -> Split {
+        Split { rows, term_bytes: rows * 90, ..Split::empty(&Session { id: session.into(), generation: 1 }) }
+    }
+
+    #[test]
+    fn a_session_merges_its_own_and_the_first_also_what_was_left_behind() {
+        let sessions = ["a", "b"].map(|id| (id.to_owned(), Member::default())).into();
+        let expiring = |session, hour: i64| Split { expiry: [hour * Ticks::PER_DAY / 24; 2], ..split(session, 5) };
+        let splits =
+            [expiring("a", 24), expiring("a", 20), expiring("b", 24), expiring("gone", 24), expiring("a", 0)].into();
+        let manifest = Manifest { sessions, splits, ..Manifest::default() };
+        let sizes = |id: &str| {
+            let groups = groups(
+                &manifest,
+                &Session { id: id.into(), generation: 1 },
+                TimeSpan(Ticks::PER_DAY),
+                Ticks::default(),
+            );
+            groups.iter().map(|(splits, is_growing)| (splits.len(), *is_growing)).collect::<Vec<_>>()
+        };
+        assert_eq!((sizes("a"), sizes("b")), (vec![(1, false), (2, true)], vec![(1, true)]));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 16, ..crate::seeded() })]
+
+        #[test]
+        fn young_splits_stay_few_and_rows_are_rewritten_only_a_few_times(size in 1..20_000_usize) {
+            let (mut young, mut written, mut rewritten) = (Vec::new(), 0, 0);
+            for number in 0..1000 {
+                young.push(split("a", size + number % 7 * size / 3));
+                written += young[young.len() - 1].rows;
+                while let Some(parts) = choose(young.clone(), true) {
+                    let merged = split("a", parts.iter().map(|part| part.rows).sum());
+                    prop_assert!(fullness(&merged) <= 1.0);
+                    rewritten += merged.rows;
+                    young.retain(|split| !parts.contains(split));
+                    young.extend(Some(merged).filter(is_young));
+                }
+                prop_assert!(young.len() <= MOST_PARTS);
+            }
+            prop_assert!(rewritten <= 4 * written, "{rewritten} {written}");
+        }
+    }
+}
