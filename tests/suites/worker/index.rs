@@ -121,7 +121,7 @@ async fn splits_merge_under_running_queries_and_their_pages_go() {
     let rig = Rig::new().await;
     let worker = rig.worker(&[]).await;
     let merging = async {
-        drip(&rig, &worker, &Message::many("m", 12)).await;
+        drip(&rig, &worker, &Message::many("m", 22)).await;
         until("the parts to go", async || rig.count("index_splits").await <= 3).await;
     };
     let uncached = rig.worker(&[("Search_CacheSize", "1"), ("IngestAuditMessages", "false")]).await;
@@ -135,7 +135,7 @@ async fn splits_merge_under_running_queries_and_their_pages_go() {
         }
     };
     tokio::select! { () = merging => {}, () = asking => {} }
-    assert_eq!(uncached.api.search("CratePacked").await.total, 12);
+    assert_eq!(uncached.api.search("CratePacked").await.total, 22);
     assert_eq!(uncached.metric("trouble", &[]).await, 0.0);
 }
 

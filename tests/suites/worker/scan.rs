@@ -87,7 +87,7 @@ async fn random_queries_agree_with_a_scan() {
     let messages: Vec<_> = samples.iter().map(Sample::message).collect();
     // Slowly at first, for enough splits to merge into one of several zones.
     let first = rig.worker(&[]).await;
-    for part in messages[..5000].chunks(400) {
+    for part in messages[..5000].chunks(230) {
         let indexed = first.metric("messages_indexed_total", &[]).await as usize;
         rig.queue.publish(part).await;
         first.wait_for_metric("messages_indexed_total", &[], indexed + part.len()).await;

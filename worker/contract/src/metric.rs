@@ -65,7 +65,7 @@ metrics! {
     BATCHES_INHERITED = "batches_inherited_total";
     /// The splits of the whole index.
     INDEX_SPLITS = "index_splits";
-    /// Their size, before the database compresses them.
+    /// Their size, before compression.
     INDEX_BYTES = "index_bytes";
     /// The memory that the index's cache holds.
     INDEX_CACHE_BYTES = "index_cache_bytes";

@@ -1,7 +1,5 @@
 //! Message headers, and the names that carry meaning.
 
-use std::collections::BTreeMap;
-
 /// Header names. They are case-sensitive.
 #[expect(missing_docs, reason = "each constant is the header of that name")]
 pub mod name {
@@ -45,27 +43,31 @@ pub mod name {
 
 /// A message's headers, ordered by name so that equal headers hash and pack alike.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Headers(BTreeMap<String, String>);
+pub struct Headers(Vec<(String, String)>);
 
 impl Headers {
     /// The value of a header that is present, even if empty.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str)
+        // Most names share a long prefix and differ in length, so this beats a search.
+        self.iter().find(|&(own, _)| own == name).map(|(_, value)| value)
     }
 
     /// Whether a header is present, even if empty.
     pub fn contains(&self, name: &str) -> bool {
-        self.0.contains_key(name)
+        self.get(name).is_some()
     }
 
     /// Adds or replaces a header.
     pub fn set(&mut self, name: &str, value: &str) {
-        self.0.insert(name.to_owned(), value.to_owned());
+        match self.0.binary_search_by(|(own, _)| own.as_str().cmp(name)) {
+            Ok(place) => value.clone_into(&mut self.0[place].1),
+            Err(place) => self.0.insert(place, (name.into(), value.into())),
+        }
     }
 
     /// Removes a header.
     pub fn remove(&mut self, name: &str) {
-        self.0.remove(name);
+        self.0.retain(|(own, _)| own != name);
     }
 
     /// Every name and value.
@@ -81,7 +83,12 @@ impl Headers {
 
 impl<N: Into<String>, V: Into<String>> FromIterator<(N, V)> for Headers {
     fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
-        Self(pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+        let mut pairs: Vec<(String, String)> =
+            pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        if !pairs.is_sorted_by(|first, next| first.0 < next.0) {
+            pairs = pairs.into_iter().collect::<std::collections::BTreeMap<_, _>>().into_iter().collect();
+        }
+        Self(pairs)
     }
 }
 

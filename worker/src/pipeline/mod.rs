@@ -20,11 +20,11 @@ mod stage;
 mod window;
 mod writer;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use auditorium_contract::tuning::Tuning;
 use futures::future::OptionFuture;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 pub use self::writer::Writer;
@@ -37,6 +37,9 @@ use crate::{
 
 /// The most bytes in one write, unless one message alone is larger.
 const BATCH_BYTES: usize = 2 << 20;
+
+/// How long a batch waits for the one before it. In order, one acknowledgement covers it; else each message needs one.
+const OVERTAKING_WAIT: Duration = Duration::from_millis(100);
 
 /// Everything that ingestion needs.
 pub struct Pipeline {
@@ -82,13 +85,20 @@ impl Pipeline {
         };
 
         let records = Stage { name: "records", channel, limits, allowed, monitor: monitor.clone() };
+        let (_, mut last_returned) = oneshot::channel::<()>();
         let writing = stage::run(records, move |batch: Vec<Item>| {
             let (writer, durable) = (writer.clone(), durable.clone());
+            let (returned, next) = oneshot::channel();
+            let previous_returned = std::mem::replace(&mut last_returned, next);
             async move {
                 let (entries, tickets) = batch.into_iter().map(|item| (item.entry, item.ticket)).unzip();
                 writer.write(entries).await;
-                // The intake has gone only if shutdown ran out of time, and then the broker redelivers.
-                let _ = durable.send(tickets);
+                tokio::spawn(async move {
+                    let _ = tokio::time::timeout(OVERTAKING_WAIT, previous_returned).await;
+                    // The intake has gone only if shutdown ran out of time, and then the broker redelivers.
+                    let _ = durable.send(tickets);
+                    drop(returned);
+                });
             }
         });
 

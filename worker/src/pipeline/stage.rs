@@ -24,8 +24,10 @@ pub struct Stage<T> {
 /// Batches what arrives and hands each batch to `write`. Ends when the channel closes and all is written.
 ///
 /// A batch is cut only when a writer is free, so batches grow by themselves while the writers are busy.
-pub async fn run<T, F>(Stage { name, mut channel, limits, mut allowed, monitor }: Stage<T>, write: impl Fn(Vec<T>) -> F)
-where
+pub async fn run<T, F>(
+    Stage { name, mut channel, limits, mut allowed, monitor }: Stage<T>,
+    mut write: impl FnMut(Vec<T>) -> F,
+) where
     F: Future<Output = ()> + Send + 'static,
 {
     monitor.metrics.stage_slots.with_label_values(&[name]).set(*allowed.borrow() as i64);

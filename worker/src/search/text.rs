@@ -34,7 +34,8 @@ pub fn body(record: &Record) -> Option<Cow<'_, str>> {
     if !is_labelled_text && str::from_utf8(body).is_err_and(|error| !is_cut_off(error)) {
         return None;
     }
-    let text = String::from_utf8_lossy(body);
+    // The strict check is several times faster.
+    let text = str::from_utf8(body).map_or_else(|_| String::from_utf8_lossy(body), Cow::Borrowed);
     Some(if kind.contains("json") && text.contains('\\') { unescaped(&text).into() } else { text })
 }
 

@@ -11,49 +11,56 @@ use twox_hash::XxHash3_64;
 /// A longer token keeps this much, and a hash of the whole.
 const LONGEST_TOKEN: usize = 200;
 
-/// Calls `emit` with each token of `text`, in lower case.
-pub fn each_token(text: &str, mut emit: impl FnMut(&str)) {
-    let mut token = String::new();
-    let mut flush = |token: &mut String| {
-        if token.len() > LONGEST_TOKEN {
-            let hash = XxHash3_64::oneshot(token.as_bytes());
-            token.truncate(token.floor_char_boundary(LONGEST_TOKEN));
-            let _ = write!(token, "#{hash:x}");
+/// Appends each token of `text`, in lower case, and a space after each.
+pub fn push_tokens(words: &mut String, text: &str) {
+    let (first, is_ascii) = (words.len(), text.is_ascii());
+    let (mut rest, mut previous, mut token_start) = (text, Kind::Alone, first);
+    let next_run = |rest: &str| {
+        if is_ascii {
+            rest.bytes().position(|byte| byte.is_ascii_alphanumeric())
+        } else {
+            rest.find(char::is_alphanumeric)
         }
-        if !token.is_empty() {
-            emit(token);
-        }
-        token.clear();
     };
-    let (mut rest, mut previous) = (text, Kind::Alone);
-    while let Some(start) = rest.find(char::is_alphanumeric) {
+    while let Some(start) = next_run(rest) {
         let (gap, from_run) = rest.split_at(start);
         let (run, kind) = take_run(from_run);
-        let joins = match (previous, gap, kind) {
-            (Kind::Alone | Kind::Guid, ..) | (.., Kind::Alone | Kind::Guid) => false,
-            (_, "." | "@", _) => true,
-            (_, "-" | "_" | "/", _) => previous == Kind::WithDigit || kind == Kind::WithDigit,
-            _ => false,
-        };
-        if joins {
-            token.push_str(gap);
-        } else {
-            flush(&mut token);
+        match (previous, gap.as_bytes(), kind) {
+            (Kind::Letters | Kind::WithDigit, &[join @ (b'.' | b'@')], Kind::Letters | Kind::WithDigit)
+            | (Kind::WithDigit, &[join @ (b'-' | b'_' | b'/')], Kind::Letters | Kind::WithDigit)
+            | (Kind::Letters, &[join @ (b'-' | b'_' | b'/')], Kind::WithDigit) => words.push(join.into()),
+            _ => token_start = end_token(words, token_start),
         }
         match kind {
-            Kind::Guid => run.split('-').for_each(|group| push_folded(&mut token, group)),
-            _ => push_folded(&mut token, run),
+            Kind::Guid => words.extend(run.split('-')),
+            _ if is_ascii => words.push_str(run),
+            _ => push_folded(words, run),
         }
         (rest, previous) = (&from_run[run.len()..], kind);
     }
-    flush(&mut token);
+    end_token(words, token_start);
+    words[first..].make_ascii_lowercase();
+}
+
+/// Returns where the next one starts.
+fn end_token(words: &mut String, start: usize) -> usize {
+    if words.len() - start > LONGEST_TOKEN {
+        words[start..].make_ascii_lowercase();
+        let hash = XxHash3_64::oneshot(&words.as_bytes()[start..]);
+        words.truncate(words.floor_char_boundary(start + LONGEST_TOKEN));
+        let _ = write!(words, "#{hash:x}");
+    }
+    if words.len() > start {
+        words.push(' ');
+    }
+    words.len()
 }
 
 /// The tokens of `text`.
 pub fn tokens(text: &str) -> Vec<String> {
-    let mut tokens = Vec::new();
-    each_token(text, |token| tokens.push(token.to_owned()));
-    tokens
+    let mut words = String::new();
+    push_tokens(&mut words, text);
+    words.split_terminator(' ').map(str::to_owned).collect()
 }
 
 /// Appends `text` in the one case that tokens have.
@@ -77,19 +84,15 @@ enum Kind {
 
 /// `text` starts with a letter or digit.
 fn take_run(text: &str) -> (&str, Kind) {
-    let mut kind = Kind::Letters;
-    let mut length = text.len();
-    for (index, c) in text.char_indices() {
-        if c.is_ascii_digit() {
-            kind = Kind::WithDigit;
-        } else if c.is_ascii_alphabetic() {
-        } else if index == 0 && stands_alone(c) {
-            return (&text[..c.len_utf8()], Kind::Alone);
-        } else if stands_alone(c) || !c.is_alphanumeric() {
-            length = index;
-            break;
+    let bytes = text.as_bytes();
+    let mut length = bytes.iter().position(|byte| !byte.is_ascii_alphanumeric()).unwrap_or(bytes.len());
+    if bytes.get(length).is_some_and(|byte| !byte.is_ascii()) {
+        if let Some(first) = text.chars().next().filter(|&first| stands_alone(first)) {
+            return (&text[..first.len_utf8()], Kind::Alone);
         }
+        length = text.find(|c: char| stands_alone(c) || !c.is_alphanumeric()).unwrap_or(text.len());
     }
+    let kind = if bytes[..length].iter().any(u8::is_ascii_digit) { Kind::WithDigit } else { Kind::Letters };
     let is_hex = |bytes: &[u8]| bytes.iter().all(u8::is_ascii_hexdigit);
     match (length, text.as_bytes()) {
         (32, bytes) if is_hex(&bytes[..32]) => (&text[..32], Kind::Guid),

@@ -1,7 +1,8 @@
 //! Headers as bytes. Their names hold `.` and `$`, so they cannot be field names.
 //!
-//! Each header is a code byte, then the name if the code is 0, then the value. A text is its length in LEB128, then
-//! its UTF-8.
+//! Each header is a code byte, then the name if the code is 0, then the value. A name is its length in LEB128, then
+//! its UTF-8. A value is the number of one of the [`SHAPES`] and its digits, two in a byte; or else like a name, with the
+//! number of shapes added to its length.
 
 use std::{collections::HashMap, sync::LazyLock};
 
@@ -51,6 +52,16 @@ const COMMON_NAMES: [&str; 40] = [
     "tracestate",
 ];
 
+/// The ids and dates that are a third of all header text. Each `x` is a digit or a lower-case hex digit. This list is
+/// part of the stored format too.
+const SHAPES: [&str; 4] = [
+    "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx",
+    "xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx",
+    "xxxx-xx-xx xx:xx:xx:xxxxxx Z",
+    "xx-xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx-xxxxxxxxxxxxxxxx-xx",
+];
+const DIGITS: &[u8; 16] = b"0123456789abcdef";
+
 static CODES: LazyLock<HashMap<&str, u8>> = LazyLock::new(|| COMMON_NAMES.into_iter().zip(1..).collect());
 
 pub fn pack(headers: &Headers) -> Vec<u8> {
@@ -61,7 +72,7 @@ pub fn pack(headers: &Headers) -> Vec<u8> {
         if code.is_none() {
             put(&mut bytes, name.as_bytes());
         }
-        put(&mut bytes, value.as_bytes());
+        put_value(&mut bytes, value);
     }
     bytes
 }
@@ -74,26 +85,60 @@ pub fn unpack(mut bytes: &[u8]) -> Option<Headers> {
             0 => take_text(&mut bytes)?,
             _ => COMMON_NAMES.get(usize::from(code) - 1)?,
         };
-        pairs.push((name, take_text(&mut bytes)?));
+        pairs.push((name, take_value(&mut bytes)?));
     }
     Some(pairs.into_iter().collect())
 }
 
+fn put_value(bytes: &mut Vec<u8>, value: &str) {
+    let pairs = |shape: &'static str| shape.bytes().zip(value.bytes());
+    let fits = |(wanted, byte): (u8, u8)| {
+        if wanted == b'x' { matches!(byte, b'0'..=b'9' | b'a'..=b'f') } else { byte == wanted }
+    };
+    let Some(number) = SHAPES.iter().position(|shape| shape.len() == value.len() && pairs(shape).all(fits)) else {
+        put_number(bytes, SHAPES.len() + value.len());
+        return bytes.extend_from_slice(value.as_bytes());
+    };
+    put_number(bytes, number);
+    let mut digits =
+        pairs(SHAPES[number]).filter(|&(wanted, _)| wanted == b'x').map(|(_, byte)| (byte & 0xf) + 9 * (byte >> 6));
+    bytes.extend(std::iter::from_fn(|| Some(digits.next()? << 4 | digits.next()?)));
+}
+
+fn take_value(bytes: &mut &[u8]) -> Option<String> {
+    let number = take_number(bytes)?;
+    let Some(shape) = SHAPES.get(number) else {
+        return String::from_utf8(bytes.split_off(..number - SHAPES.len())?.into()).ok();
+    };
+    let mut digits = bytes.split_off(..shape.matches('x').count() / 2)?.iter().flat_map(|byte| [byte >> 4, byte & 0xf]);
+    shape
+        .chars()
+        .map(|wanted| if wanted == 'x' { Some(DIGITS[usize::from(digits.next()?)].into()) } else { Some(wanted) })
+        .collect()
+}
+
+fn put_number(bytes: &mut Vec<u8>, mut number: usize) {
+    while number >= 0x80 {
+        bytes.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    bytes.push(number as u8);
+}
+
+fn take_number(bytes: &mut &[u8]) -> Option<usize> {
+    let digits = bytes.iter().take(5).position(|&byte| byte < 0x80)? + 1;
+    Some(bytes.split_off(..digits)?.iter().rev().fold(0, |number, byte| number << 7 | usize::from(byte & 0x7f)))
+}
+
 /// Appends `part` behind its length.
 pub fn put(bytes: &mut Vec<u8>, part: &[u8]) {
-    let mut length = part.len();
-    while length >= 0x80 {
-        bytes.push(length as u8 | 0x80);
-        length >>= 7;
-    }
-    bytes.push(length as u8);
+    put_number(bytes, part.len());
     bytes.extend_from_slice(part);
 }
 
 /// Takes what [`put`] appended.
 pub fn take<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let digits = bytes.iter().take(5).position(|&byte| byte < 0x80)? + 1;
-    let length = bytes.split_off(..digits)?.iter().rev().fold(0, |length, byte| length << 7 | usize::from(byte & 0x7f));
+    let length = take_number(bytes)?;
     bytes.split_off(..length)
 }
 
@@ -109,8 +154,10 @@ mod tests {
 
     #[test]
     fn the_bytes_are_those_of_the_stored_format() {
-        let headers = [("NServiceBus.MessageId", "m"), ("own", "")].into_iter().collect();
-        assert_eq!(pack(&headers), b"\x0f\x01m\x00\x03own\x00");
+        let headers = [("NServiceBus.MessageId", "m"), ("own", ""), ("traceparent", "2031-04-09 08:15:30:2500af Z")]
+            .into_iter()
+            .collect();
+        assert_eq!(pack(&headers), b"\x0f\x05m\x00\x03own\x04\x27\x02\x20\x31\x04\x09\x08\x15\x30\x25\x00\xaf");
     }
 
     proptest! {
@@ -118,7 +165,7 @@ mod tests {
 
         #[test]
         fn any_headers_read_back(
-            pairs in prop::collection::vec(("(?s).{0,9}|traceparent|NServiceBus\\.Version", "(?s).{0,200}"), 0..6),
+            pairs in prop::collection::vec(("(?s).{0,9}|traceparent|NServiceBus\\.Version", "(?s).{0,200}|[0-9a-f]{31}[a-hA-F]|[0-9a-f]{8}(-[0-9a-f]{4}){4}[0-9a-fx]{8}"), 0..6),
         ) {
             let headers: Headers = pairs.into_iter().collect();
             prop_assert_eq!(unpack(&pack(&headers)), Some(headers));

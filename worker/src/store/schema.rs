@@ -67,11 +67,21 @@ impl Store {
         }
     }
 
-    /// Creates a collection and its indexes, if they are missing.
+    /// Creates a collection and its indexes, if they are missing. The database compresses it as well as it can.
     pub async fn ensure(&self, collection: &str, indexes: &[Index]) -> Result<(), Fault> {
+        self.ensure_with(self.capabilities().compression.clone(), collection, indexes).await
+    }
+
+    /// The same, with these storage options.
+    pub async fn ensure_with(
+        &self,
+        compression: Option<Document>,
+        collection: &str,
+        indexes: &[Index],
+    ) -> Result<(), Fault> {
         let existing = self.index_names(collection).await?;
         if existing.is_empty() {
-            self.create(collection).await?;
+            self.create(collection, compression).await?;
         }
         for Index(index) in indexes {
             if !existing.iter().any(|name| index.get_str("name").is_ok_and(|wanted| wanted == name)) {
@@ -91,14 +101,14 @@ impl Store {
     }
 
     /// Compressed, unless this edition turns out to refuse storage options.
-    async fn create(&self, collection: &str) -> Result<(), Fault> {
+    async fn create(&self, collection: &str, compression: Option<Document>) -> Result<(), Fault> {
         let create = async |compression| {
             let options = CreateCollectionOptions::builder().storage_engine(compression).build();
             let created =
                 self.within_deadline(self.database.create_collection(collection).with_options(options)).await?;
             Ok::<_, Fault>(created.err().filter(|error| code_of(error) != Some(NAMESPACE_EXISTS)))
         };
-        let mut failure = create(self.capabilities().compression.clone()).await?;
+        let mut failure = create(compression).await?;
         if failure.as_ref().is_some_and(is_refusal) {
             failure = create(None).await?;
         }

@@ -14,14 +14,18 @@ use crate::{
 
 pub async fn index() {
     let prototype = Baseline::measure("prototype", 20_000);
-    let ours = Drain::measure(&drain::rig(&[]).await, 200_000).await;
+    let rig = drain::rig(&[]).await;
+    let ours = Drain::measure(&rig, 200_000).await;
     table("From a full queue to searchable", drain::COLUMNS, [prototype.row(), ours.row("`SearchEngine=Worker`")]);
     at_least("Rate, over `prototype`", ours.rate / prototype.rate, 6.0);
     at_least("Database CPU of `prototype`, over ours", prototype.database_micros / ours.database_micros, 25.0);
     at_least("Disk of `prototype`, over ours", prototype.disk_bytes / ours.disk_bytes, 3.0);
     at_most("Peak worker MiB", ours.peak_mib, 256.0);
-    let batches = ours.worker.metric("batches_total", &[]).await;
-    println!("- Messages in a batch: {:.0}", 200_000.0 / batches);
+    for collection in ["messages", "index_pages", "index_journal"] {
+        let statistics =
+            serde_json::to_value(rig.database.run_command(doc! {"collStats": collection}).await.unwrap()).unwrap();
+        println!("- Disk bytes in `{collection}`: {:.0}", statistics["totalSize"].as_f64().unwrap() / 200_000.0);
+    }
 }
 
 /// Notes when each count of stored messages is first seen, and when the API first lists as many.

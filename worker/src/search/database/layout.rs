@@ -11,7 +11,7 @@ use crate::{
         ids::parse_guid,
         time::Ticks,
     },
-    search::{NO_TIME, Sort, name_hash, sortable, tokens::each_token},
+    search::{NO_TIME, Sort, name_hash, sortable, tokens::push_tokens},
     store::Index,
 };
 
@@ -96,10 +96,12 @@ fn hash(bytes: &[u8]) -> i64 {
 
 /// Appends the words of one value, and a mark that no phrase crosses.
 pub fn push_words(words: &mut String, value: &str) {
-    each_token(value, |token| {
+    let mut tokens = String::with_capacity(value.len() + 1);
+    push_tokens(&mut tokens, value);
+    for token in tokens.split_terminator(' ') {
         push_word(words, token);
         words.push(' ');
-    });
+    }
     words.push_str(". ");
 }
 

@@ -14,6 +14,7 @@ use quick_cache::{Weighter, sync::Cache};
 use tantivy::directory::OwnedBytes;
 use tokio::runtime::Handle;
 use twox_hash::XxHash3_64;
+use zstd::bulk::{Compressor, Decompressor};
 
 use crate::{
     lock,
@@ -63,7 +64,7 @@ pub struct Pages {
 impl Pages {
     pub async fn open(store: Store, cache_size: u64, monitor: Arc<Monitor>) -> Result<Self, Fault> {
         for collection in [PAGES, STORED] {
-            store.ensure(collection, &[Index::expiry()]).await?;
+            store.ensure_with(None, collection, &[Index::expiry()]).await?;
         }
         let cache = Cache::with_weighter((cache_size as usize / PAGE).clamp(1, 1 << 16), cache_size, BySize);
         Ok(Self { store, cache, broken: Cache::new(1000), runtime: Handle::current(), monitor })
@@ -125,11 +126,12 @@ impl Pages {
         let pages = self.store.for_queries(PAGES);
         let find = async { pages.find(doc! {"_id": {"$in": ids}}).max_time(READ_TIME).await?.try_collect().await };
         let found: Vec<RawDocumentBuf> = self.store.attempt(find).await?;
+        let mut decompressor = Decompressor::new().map_err(|error| Fault::new("Error", error))?;
         let intact = |page: &RawDocumentBuf| {
-            let bytes = page.get_binary("d").ok()?.bytes;
+            let bytes = decompressor.decompress(page.get_binary("d").ok()?.bytes, PAGE).ok()?;
             self.monitor.metrics.index_read_bytes.inc_by(bytes.len() as u64);
-            (page.get_i64("c").ok()? == checksum(bytes))
-                .then(|| Some((page.get_str("_id").ok()?.into(), OwnedBytes::new(bytes.to_vec()))))?
+            (page.get_i64("c").ok()? == checksum(&bytes))
+                .then(|| Some((page.get_str("_id").ok()?.into(), OwnedBytes::new(bytes))))?
         };
         Ok(found.iter().filter_map(intact).collect())
     }
@@ -233,11 +235,12 @@ pub struct Upload {
     state: Mutex<Unsent>,
 }
 
-#[derive(Default)]
 struct Unsent {
     /// Each file's length, and its bytes past the last whole page.
     files: Vec<(usize, Vec<u8>)>,
     pages: Vec<RawDocumentBuf>,
+    /// At its quickest level. The database would spend more on it, and is harder to add to.
+    compressor: Compressor<'static>,
 }
 
 impl Upload {
@@ -245,7 +248,12 @@ impl Upload {
     pub fn begin(pages: Arc<Pages>, split: &str, last_expiry: Ticks) -> io::Result<Self> {
         let expires_at = date(last_expiry.after(MARGIN));
         pages.insert(STORED, &[rawdoc! {"_id": split, "x": expires_at}])?;
-        Ok(Self { pages, split: split.into(), expires_at, state: Mutex::default() })
+        Ok(Self {
+            pages,
+            split: split.into(),
+            expires_at,
+            state: Unsent { files: Vec::new(), pages: Vec::new(), compressor: Compressor::new(1)? }.into(),
+        })
     }
 
     pub fn append(&self, file: u8, mut bytes: &[u8]) -> io::Result<()> {
@@ -259,7 +267,7 @@ impl Upload {
             tail.extend_from_slice(part);
             *length += part.len();
             if tail.len() == PAGE {
-                self.cut(&mut state, file);
+                self.cut(&mut state, file)?;
             }
             if state.pages.len() >= PAGES_AT_ONCE {
                 self.pages.insert(PAGES, &std::mem::take(&mut state.pages))?;
@@ -276,18 +284,19 @@ impl Upload {
     /// Returns when everything is durable.
     pub fn finish(&self) -> io::Result<()> {
         let mut state = lock(&self.state);
-        (0..state.files.len()).for_each(|file| self.cut(&mut state, file as u8));
+        (0..state.files.len()).try_for_each(|file| self.cut(&mut state, file as u8))?;
         self.pages.insert(PAGES, &state.pages)
     }
 
-    fn cut(&self, state: &mut Unsent, file: u8) {
+    fn cut(&self, state: &mut Unsent, file: u8) -> io::Result<()> {
         let (length, tail) = &mut state.files[usize::from(file)];
         if !tail.is_empty() {
             let id = document_id(&(self.split.clone(), file, (*length - 1) / PAGE));
             let mut page = rawdoc! {"_id": id, "x": self.expires_at, "c": checksum(tail)};
-            page.append(cstr!("d"), raw_binary(tail));
+            page.append(cstr!("d"), raw_binary(&state.compressor.compress(tail)?));
             state.pages.push(page);
             tail.clear();
         }
+        Ok(())
     }
 }

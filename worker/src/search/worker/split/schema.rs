@@ -14,7 +14,7 @@ use crate::{
         record::Record,
         time::Ticks,
     },
-    search::{NO_TIME, name_hash, sortable, text, tokens::each_token},
+    search::{NO_TIME, name_hash, sortable, text, tokens::push_tokens},
 };
 
 /// Every token, with its position.
@@ -59,9 +59,9 @@ impl Row {
     pub fn of(record: &Record, fields: &Fields, with_body: bool) -> Self {
         let mut values = text::metadata(record, fields);
         values.extend(with_body.then(|| text::body(record)).flatten());
-        let mut words = String::with_capacity(values.iter().map(|value| value.len() + 2).sum());
+        let mut words = String::with_capacity(values.iter().map(|value| value.len() + 2).sum::<usize>() + 16);
         for value in values {
-            each_token(&value, |token| words.extend([token, " "]));
+            push_tokens(&mut words, &value);
             words.push(' ');
         }
         let tags = [

@@ -24,9 +24,9 @@ use crate::{
 
 /// How long a split is filled.
 const AGE: Duration = Duration::from_millis(400);
-/// The same for one that grows fast. Fewer and larger splits save a round of merging.
+/// The same for as long as it grows by [`RUSH`] rows a second. Fewer and larger splits save a round of merging.
 const AGE_IN_A_RUSH: Duration = Duration::from_secs(2);
-const RUSH_ROWS: usize = 1600;
+const RUSH: f64 = 4000.0;
 pub const LARGEST_BUILDER: usize = 14 << 20;
 /// Above this, indexing waits for merging.
 const MOST_YOUNG_SPLITS: usize = 150;
@@ -35,6 +35,7 @@ struct Filling {
     builder: Builder,
     receipts: Vec<Receipt>,
     began: Instant,
+    added_to: Instant,
 }
 
 impl Filling {
@@ -43,7 +44,8 @@ impl Filling {
     }
 
     fn due_at(&self) -> Instant {
-        self.began + if self.builder.rows() >= RUSH_ROWS { AGE_IN_A_RUSH } else { AGE }
+        let age = Duration::from_secs_f64(self.builder.rows() as f64 / RUSH).clamp(AGE, AGE_IN_A_RUSH);
+        (self.began + age).min(self.added_to + AGE)
     }
 }
 
@@ -162,12 +164,14 @@ impl WorkerEngine {
 fn add(filling: Option<Filling>, deliveries: Vec<Delivery>) -> tantivy::Result<Filling> {
     let mut filling = match filling {
         Some(filling) => filling,
-        None => Filling { builder: Builder::new()?, receipts: Vec::new(), began: Instant::now() },
+        None => {
+            Filling { builder: Builder::new()?, receipts: Vec::new(), began: Instant::now(), added_to: Instant::now() }
+        }
     };
     for Delivery { rows, receipt, room, .. } in deliveries {
         rows.into_iter().try_for_each(|row| filling.builder.add(row))?;
         filling.receipts.push(receipt);
         drop(room);
     }
-    Ok(filling)
+    Ok(Filling { added_to: Instant::now(), ..filling })
 }

@@ -16,10 +16,11 @@ use crate::{
     },
 };
 
-const FEWEST_PARTS: usize = 10;
+/// So many that at full speed one merge makes a split that is never merged again.
+const FEWEST_PARTS: usize = 20;
 const MOST_PARTS: usize = 30;
 /// A merge must make each part at least this much larger, which bounds how often a row is rewritten.
-const LEAST_GROWTH: f64 = 5.0;
+const LEAST_GROWTH: f64 = 8.0;
 /// How many periods of expiry a retention period has.
 const PERIODS: i64 = 24;
 
