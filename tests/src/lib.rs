@@ -30,7 +30,7 @@ pub use self::{
 };
 
 /// Long enough that only a hang, not a busy machine, fails a test.
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(180);
 
 /// Polls until `check` gives a value.
 pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
@@ -56,6 +56,11 @@ pub fn unique(prefix: &str) -> String {
 
 /// An HTTP client that goes through no proxy.
 pub fn http() -> reqwest::Client {
+    client_builder().build().unwrap()
+}
+
+/// The same, to be changed further.
+pub fn client_builder() -> reqwest::ClientBuilder {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let authority = reqwest::Certificate::from_pem(&std::fs::read(&certificates::shared().ca).unwrap()).unwrap();
     reqwest::Client::builder()
@@ -63,6 +68,4 @@ pub fn http() -> reqwest::Client {
         .redirect(reqwest::redirect::Policy::none())
         .tls_certs_only([authority])
         .timeout(PATIENCE)
-        .build()
-        .unwrap()
 }

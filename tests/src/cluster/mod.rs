@@ -8,10 +8,7 @@ use std::process::Stdio;
 use anyhow::{Context, Result, ensure};
 use tokio::{io::AsyncWriteExt, process::Command, sync::OnceCell};
 
-pub use self::{
-    namespace::Namespace,
-    service::{PortForward, ServiceProxy},
-};
+pub use self::{namespace::Namespace, service::ServiceProxy};
 use crate::{Mongo, Rabbit, process::test_file};
 
 /// The namespace and the Helm release of the operator.

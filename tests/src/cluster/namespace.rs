@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{PortForward, Servers, ServiceProxy, TIMEOUT, run};
+use super::{Servers, ServiceProxy, TIMEOUT, run};
 
 /// A namespace that enforces the `restricted` Pod Security level. It goes with the cluster.
 #[derive(Debug)]
@@ -62,11 +62,6 @@ impl Namespace {
         let objects = self.kubectl(&["get", "auditinstances,deployments,pods,events"]).await.unwrap_or_default();
         let logs = self.kubectl(&["logs", "--selector=app.kubernetes.io/name=audit-worker"]).await.unwrap_or_default();
         Err(error.context(format!("the namespace holds:\n{objects}\n{logs}")))
-    }
-
-    /// Forwards a loopback port to a port of an object's pod.
-    pub async fn forward(&self, object: &str, port: u16) -> Result<PortForward> {
-        PortForward::open(&self.name, object, port).await
     }
 
     /// Opens a way to the API of the instance `name`, and waits until it answers.

@@ -22,7 +22,9 @@ impl ServiceProxy {
     pub(super) async fn open(namespace: &str, name: &str) -> Result<Self> {
         let path = format!("/api/v1/namespaces/{namespace}/services/{name}:api/proxy");
         let arguments = ["proxy", "--address=127.0.0.1", "--port=0", &format!("--accept-paths=^{path}/")];
-        let (kubectl, line) = keep_running(namespace, &arguments).await?;
+        let mut kubectl = command("kubectl", namespace, &arguments)?.stderr(Stdio::null()).spawn()?;
+        let mut lines = BufReader::new(kubectl.stdout.as_mut().context("no standard output")?).lines();
+        let line = lines.next_line().await?.context("kubectl proxy ended at once")?;
         let address =
             line.strip_prefix("Starting to serve on ").with_context(|| format!("kubectl proxy said: {line}"))?;
 
@@ -35,27 +37,4 @@ impl ServiceProxy {
     pub async fn answers(&self) {
         until("the Service to answer", async || self.api.get("").await.status().is_success()).await;
     }
-}
-
-/// A loopback port that leads to one pod.
-pub struct PortForward {
-    /// Where to connect.
-    pub port: u16,
-    _kubectl: Child,
-}
-
-impl PortForward {
-    pub(super) async fn open(namespace: &str, object: &str, target: u16) -> Result<Self> {
-        let port = crate::process::free_port(crate::servers::LOOPBACK);
-        let arguments = ["port-forward", "--address=127.0.0.1", object, &format!("{port}:{target}")];
-        Ok(Self { port, _kubectl: keep_running(namespace, &arguments).await?.0 })
-    }
-}
-
-/// Starts `kubectl`, and returns it with the first line that it prints.
-async fn keep_running(namespace: &str, arguments: &[&str]) -> Result<(Child, String)> {
-    let mut kubectl = command("kubectl", namespace, arguments)?.stderr(Stdio::null()).spawn()?;
-    let mut lines = BufReader::new(kubectl.stdout.as_mut().context("no standard output")?).lines();
-    let line = lines.next_line().await?.with_context(|| format!("kubectl {} ended at once", arguments[0]))?;
-    Ok((kubectl, line))
 }

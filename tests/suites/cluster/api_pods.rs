@@ -1,7 +1,7 @@
 //! Pods that only serve the API, and its security as the resource sets it.
 
 use anyhow::Result;
-use auditorium_tests::{Message, Queue, certificates, cluster::servers, eventually, http, issuer::Issuer};
+use auditorium_tests::{Message, Queue, certificates, client_builder, cluster::servers, eventually, issuer::Issuer};
 use serde_json::json;
 
 use crate::support::*;
@@ -46,10 +46,12 @@ async fn tls_and_tokens_are_set_from_the_resource() -> Result<()> {
     namespace.wait(INSTANCE, "condition=Ready").await?;
     assert_eq!(namespace.get(INSTANCE).await?["status"]["apiUrl"], "https://audit.secured.svc:44444/api");
 
-    let forward = namespace.forward(SERVICE, 44444).await?;
-    let url = format!("https://127.0.0.1:{}/api/messages", forward.port);
+    // The certificate is for localhost.
+    let pods = namespace.kubectl(&["get", "pods", "--output=jsonpath={.items[0].status.podIP}"]).await?;
+    let client = client_builder().resolve("localhost", format!("{}:44444", pods.trim()).parse()?).build()?;
+    let url = "https://localhost:44444/api/messages";
     for (roles, status) in [("nobody", 403), ("reader", 200)] {
-        let get = async || http().get(&url).bearer_auth(issuer.token(json!({"roles": roles}))).send().await.ok();
+        let get = async || client.get(url).bearer_auth(issuer.token(json!({"roles": roles}))).send().await.ok();
         let response = eventually("an answer", get).await;
         assert_eq!(response.status(), status);
         assert_eq!(response.headers()["strict-transport-security"], "max-age=31536000");
