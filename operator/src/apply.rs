@@ -216,14 +216,11 @@ mod tests {
     use k8s_openapi::api::core::v1::Service;
 
     use super::*;
-    use crate::{
-        children::service,
-        fixtures::{instance, plan},
-    };
+    use crate::{children::service, fixtures::instance};
 
     fn ownership(change: impl FnOnce(&mut Service)) -> Result<(), Reason> {
         let instance = instance(json!({}));
-        let mut live = service(&instance, &plan(json!({})).unwrap());
+        let mut live = service(&instance, None, None);
         change(&mut live);
         check_ownership(&instance, &live).map_err(|health| health.reason)
     }
@@ -249,7 +246,7 @@ mod tests {
 
     #[test]
     fn a_fingerprint_follows_spec_and_labels_but_not_status() {
-        let original = service(&instance(json!({})), &plan(json!({})).unwrap());
+        let original = service(&instance(json!({})), None, None);
         let differs = |change: fn(&mut Service)| {
             let mut changed = original.clone();
             change(&mut changed);

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use auditorium_crds::AuditInstanceStatus;
+use futures::future::OptionFuture;
 use jiff::Timestamp;
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Service, policy::v1::PodDisruptionBudget};
 use kube::{
@@ -73,12 +74,14 @@ async fn converge(
 
     let replicas = plan.replicas(ingest.deployment.as_ref().and_then(|live| live.spec.as_ref()?.replicas));
     let deployment = ingest.apply(instance, &plan, replicas, context).await?;
-    context.services.apply(instance, service, children::service(instance, &plan)).await?;
+    let api_pods =
+        OptionFuture::from(api.map(|api| api.apply(instance, &plan, plan.api_replicas, context))).await.transpose()?;
+    let desired = children::service(instance, service.as_ref(), api_pods.as_ref());
+    context.services.apply(instance, service, desired).await?;
     let was_ready = status::is_ready_at(previous, instance.generation());
     let mut health = health::of_rollout(&deployment, plan.scaling.min_replicas, was_ready);
-    if let Some(api) = api {
-        let deployment = api.apply(instance, &plan, plan.api_replicas, context).await?;
-        health = health.or_worse(health::of_rollout(&deployment, 1, was_ready));
+    if let Some(api_pods) = api_pods {
+        health = health.or_worse(health::of_rollout(&api_pods, 1, was_ready));
     } else {
         context.deployments.remove(instance, &Role::Api.name(instance)).await?;
         context.budgets.remove(instance, &Role::Api.name(instance)).await?;

@@ -2,15 +2,27 @@
 
 use auditorium_contract::setting::DEFAULT_PORT;
 use k8s_openapi::{
-    api::core::v1::{Service, ServicePort, ServiceSpec},
+    api::{
+        apps::v1::Deployment,
+        core::v1::{Service, ServicePort, ServiceSpec},
+    },
     apimachinery::pkg::util::intstr::IntOrString,
 };
 
 use super::{Role, pod::API_PORT_NAME};
 use crate::{instance::Instance, plan::Plan};
 
-pub fn service(instance: &Instance, plan: &Plan) -> Service {
-    let serving = if plan.api_replicas > 0 { Role::Api } else { Role::Ingest };
+/// API pods take the Service over only once one of them is ready, so that turning them on interrupts nothing.
+fn serving(instance: &Instance, live: Option<&Service>, api_pods: Option<&Deployment>) -> Role {
+    let Some(api_pods) = api_pods else { return Role::Ingest };
+    let selector = live.and_then(|live| live.spec.as_ref()?.selector.as_ref());
+    let have_it = selector == Some(&super::selector_labels(instance, Role::Api));
+    let are_ready = api_pods.status.as_ref().and_then(|status| status.ready_replicas) > Some(0);
+    if have_it || are_ready { Role::Api } else { Role::Ingest }
+}
+
+pub fn service(instance: &Instance, live: Option<&Service>, api_pods: Option<&Deployment>) -> Service {
+    let serving = serving(instance, live, api_pods);
     let port = ServicePort {
         name: Some(API_PORT_NAME.into()),
         port: DEFAULT_PORT.into(),
@@ -29,4 +41,27 @@ pub fn service(instance: &Instance, plan: &Plan) -> Service {
 pub fn api_url(instance: &Instance, plan: &Plan) -> String {
     let scheme = if plan.serves_tls { "https" } else { "http" };
     format!("{scheme}://{}.{}.svc:{DEFAULT_PORT}/api", instance.name(), instance.namespace())
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::apps::v1::DeploymentStatus;
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures;
+
+    #[test]
+    fn api_pods_get_the_service_once_one_is_ready_and_keep_it_while_they_are_wanted() {
+        let instance = fixtures::instance(json!({}));
+        let [starting, ready] = [None, Some(1)].map(|ready_replicas| Deployment {
+            status: Some(DeploymentStatus { ready_replicas, ..Default::default() }),
+            ..Default::default()
+        });
+        let [before, after] = [None, Some(&ready)].map(|api_pods| service(&instance, None, api_pods));
+        assert_eq!(serving(&instance, Some(&before), Some(&starting)), Role::Ingest);
+        assert_eq!(serving(&instance, Some(&before), Some(&ready)), Role::Api);
+        assert_eq!(serving(&instance, Some(&after), Some(&starting)), Role::Api);
+        assert_eq!(serving(&instance, Some(&after), None), Role::Ingest);
+    }
 }

@@ -64,9 +64,7 @@ pub async fn stop_in_mid_batch(rig: Rig, count: usize) {
     let messages: Vec<_> = workload(count, 5).collect();
     rig.queue.publish(&messages).await;
     // Slow writes make sure that both workers hold unwritten batches when the signals come.
-    rig.mongo
-        .fail("alwaysOn", doc! {"failCommands": ["insert", "bulkWrite"], "blockConnection": true, "blockTimeMS": 200})
-        .await;
+    rig.mongo.fail("alwaysOn", doc! {"failCommands": ["insert"], "blockConnection": true, "blockTimeMS": 200}).await;
     let settings = [("ShutdownTimeout", "60s")];
     let (mut terminated, mut killed) = tokio::join!(rig.worker(&settings), rig.worker(&settings));
     for worker in [&terminated, &killed] {

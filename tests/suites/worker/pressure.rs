@@ -59,7 +59,7 @@ async fn deadlocks_failovers_and_overload_are_retried() {
         (doc! {"errorCode": 1}, "\"Error"),
         (doc! {"writeConcernError": {"code": 64, "errmsg": "waiting for replication timed out"}}, "Timeout"),
     ] {
-        failure.insert("failCommands", vec!["insert", "bulkWrite"]);
+        failure.insert("failCommands", vec!["insert"]);
         rig.mongo.fail(doc! {"times": 2}, failure).await;
         let more = Message::many(reason, 10);
         rig.queue.publish(&more).await;

@@ -40,10 +40,14 @@ impl DatabaseSettings {
     pub fn parse_url(text: &str) -> Result<ConnectionString, InvalidValue> {
         let (scheme, rest) = text.split_once("://").ok_or("write it as mongodb://user:password@host/database")?;
         let parse = |rest: &str| ConnectionString::parse(format!("{}://{rest}", scheme.to_lowercase()));
-        let mut options = rest.rsplit_once('?').into_iter().flat_map(|(_, query)| query.split('&'));
-        if let Some(option) = options
-            .find(|option| !option.contains('@') && parse(&format!("host/?{option}")).is_err_and(is_unknown_option))
-        {
+        let query = rest.rsplit_once('?').map_or("", |(_, query)| query);
+        let is_unknown =
+            |option: &&str| !option.contains('@') && parse(&format!("host/?{option}")).is_err_and(is_unknown_option);
+        if let Some(option) = query.split('&').find(is_unknown) {
+            // What stands before an @ may be part of a password.
+            if query.contains('@') {
+                return Err("it has an unknown option, or a ? in the password that is not percent-encoded".into());
+            }
             let name = option.split('=').next().unwrap_or(option);
             return Err(InvalidValue(format!("its option {name} is not known; remove or correct it")));
         }
@@ -154,6 +158,7 @@ mod tests {
         for (url, expected) in [
             ("mongodb://ada:se/cret@db", "percent-encode"),
             ("mongodb://ada:se@cret@db", "percent-encode"),
+            ("mongodb://ada:se?cret=a&b@db", "percent-encode"),
             ("mongodb://ada:secret@db/?colour=red", "colour"),
             ("ada:secret@db", "mongodb://"),
             ("mongodb://ada:secret@db/?tlsInsecure=true", "always checked"),

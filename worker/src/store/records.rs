@@ -28,7 +28,9 @@ const BYTES_AT_ONCE: usize = 4 << 20;
 impl Store {
     /// Inserts the documents of each collection, then updates those that were there already. The outcomes are in order.
     pub async fn put_all(&self, batches: &[(&str, &[RawDocumentBuf])]) -> Vec<Outcome> {
-        let outcomes = self.insert_across(batches).await;
+        // MongoDB 8's `bulkWrite` could do this in one command, but is no faster.
+        let inserts = batches.iter().map(|(collection, documents)| self.insert_all(collection, documents));
+        let outcomes = futures::future::join_all(inserts).await.concat();
         let mut remaining = outcomes.iter();
         for (collection, documents) in batches {
             let duplicates =

@@ -25,7 +25,6 @@ pub enum Outcome {
 
 #[derive(Deserialize)]
 struct DocumentError {
-    #[serde(alias = "idx")]
     index: usize,
     code: i32,
     #[serde(rename = "errmsg", default)]
@@ -49,30 +48,6 @@ impl WriteReply {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct BulkWriteReply {
-    cursor: BulkWriteCursor,
-    n_errors: usize,
-    write_concern_error: Option<WriteConcernError>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct BulkWriteCursor {
-    first_batch: Vec<DocumentError>,
-}
-
-impl BulkWriteReply {
-    fn document_errors(self) -> Result<Vec<DocumentError>, Fault> {
-        if self.cursor.first_batch.len() != self.n_errors {
-            return Err(Fault::new("Error", "the database did not list every write that failed"));
-        }
-        WriteReply { write_errors: Some(self.cursor.first_batch), write_concern_error: self.write_concern_error }
-            .document_errors()
-    }
-}
-
 impl Store {
     /// Inserts documents, unordered. Returns when each has an outcome, however long the database is down.
     pub async fn insert_all(&self, collection: &str, documents: &[RawDocumentBuf]) -> Vec<Outcome> {
@@ -90,33 +65,6 @@ impl Store {
                     _ => Err(error.into()),
                 },
             }
-        })
-        .await
-    }
-
-    /// Inserts into several collections: in one command where the database can, else side by side.
-    pub async fn insert_across(&self, batches: &[(&str, &[RawDocumentBuf])]) -> Vec<Outcome> {
-        let used = batches.iter().filter(|(_, documents)| !documents.is_empty()).count();
-        if used < 2 || !self.capabilities().bulk_write {
-            let inserts = batches.iter().map(|(collection, documents)| self.insert_all(collection, documents));
-            return futures::future::join_all(inserts).await.concat();
-        }
-        let insert = |index: i32, document: &RawDocumentBuf| rawdoc! {"insert": index, "document": document.clone()};
-        let numbered = (0..).zip(batches);
-        let operations: Vec<_> =
-            numbered.flat_map(|(index, (_, documents))| documents.iter().map(move |it| insert(index, it))).collect();
-        let namespace = |collection| rawdoc! {"ns": format!("{}.{collection}", self.database.name())};
-        self.settle(&operations, |pending| async move {
-            let command = rawdoc! {
-                "bulkWrite": 1,
-                "ops": pending.into_iter().collect::<RawArrayBuf>(),
-                "nsInfo": batches.iter().map(|(collection, _)| namespace(collection)).collect::<RawArrayBuf>(),
-                "ordered": false,
-                "errorsOnly": true,
-                "writeConcern": {"w": "majority", "j": true},
-            };
-            let reply = self.database.client().database("admin").run_raw_command(command).await?;
-            mongodb::bson::deserialize_from_document::<BulkWriteReply>(reply)?.document_errors()
         })
         .await
     }

@@ -130,7 +130,7 @@ pub async fn splits() {
     let searches: Vec<_> =
         wanted.iter().map(|it| format!("/messages/search/{}", it.header("MessageId"))).take(10).collect();
     let (mut rows, mut copies) = (Vec::new(), 1);
-    for count in [10, 40, 160] {
+    for (count, cache) in [(10, "48Mi"), (40, "48Mi"), (160, "48Mi"), (160, "256Mi")] {
         progress(format_args!("copying up to {count} splits"));
         for copy in copies..count {
             let name = format!("copy-{copy}");
@@ -149,7 +149,7 @@ pub async fn splits() {
                 .unwrap();
         }
         copies = count;
-        let reader = rig.worker(&[API_ONLY]).await;
+        let reader = rig.worker(&[API_ONLY, ("Search_CacheSize", cache)]).await;
         let cold = Timings::of(&reader.api, &searches[..1]).await.millis(50);
         let (other, same) =
             (Timings::of(&reader.api, &searches[1..]).await, Timings::of(&reader.api, &searches[9..]).await);
@@ -157,11 +157,11 @@ pub async fn splits() {
         let cells = [cold, other.millis(50), same.millis(50), first_page.millis(50)]
             .map(|millis| format!("{millis:.1}"))
             .join(" | ");
-        rows.push(format!("{count} | {} | {cells} | {}", count * ROWS, reader.process().peak_memory_mib()));
+        rows.push(format!("{count} | {} | {cache} | {cells} | {}", count * ROWS, reader.process().peak_memory_mib()));
     }
     table(
         "Many splits",
-        "Splits | Rows | First id search ms | Another id | The same id | First page | Peak worker MiB",
+        "Splits | Rows | Cache | First id search ms | Another id | The same id | First page | Peak worker MiB",
         rows,
     );
 }

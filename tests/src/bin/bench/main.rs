@@ -24,7 +24,7 @@ struct Arguments {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Part {
-    /// From a full queue to stored records, without a text index
+    /// From a full queue to stored records
     Store,
     /// Keeping up with an offered rate
     Paced,
@@ -32,8 +32,8 @@ enum Part {
     Blob,
     /// The engine `Database`, with its text index
     TextIndex,
-    /// Each optional feature of a database beside its fallback
-    Features,
+    /// `$facet` beside its fallback
+    Facet,
     /// A database with too small a cache, with and without backpressure
     Backpressure,
     /// The requests of ServicePulse, idle and during ingestion
@@ -65,7 +65,7 @@ async fn main() {
             Part::Splits => growth::splits().await,
             Part::Blob => persistence::blob().await,
             Part::TextIndex => persistence::text_index().await,
-            Part::Features => persistence::features().await,
+            Part::Facet => persistence::facet().await,
             Part::Backpressure => persistence::backpressure().await,
         }
     }

@@ -40,23 +40,19 @@ pub async fn text_index() {
 }
 
 /// Naming another product makes the worker use that product's fallbacks on the same server.
-pub async fn features() {
+pub async fn facet() {
+    let rig = drain::rig(&[TEXT_INDEX]).await;
+    Drain::measure(&rig, 10_000).await.worker.stop().await;
     let mut rows = Vec::new();
-    for (name, product) in
-        [("`bulkWrite` and `$facet`", "Auto"), ("Two inserts; `find` and `count`", "AmazonDocumentDB")].repeat(2)
-    {
-        let settings = [TEXT_INDEX, ("Database_Product", product)];
-        let inline = drain::rig(&settings).await;
-        let worker = Drain::measure(&inline, 10_000).await.worker;
-        let searches =
-            Timings::of(&worker.api, ["/messages/search/OrderPlaced", "/messages/search/Reply"].repeat(15)).await;
-        let blobs = drain::rig(&settings).await.with_blobs().await;
-        // Both get the same collections, as the products compress differently.
-        assert!(blobs.spawn(&["--setup"], &[("Database_Product", "Auto")]).exit().await.success());
-        let apart = Drain::measure(&blobs, 10_000).await;
-        rows.push(format!("{name} | {:.0} | {:.0} | {}", apart.rate, apart.database_micros, searches.cells()));
+    for (name, product) in [("`$facet`", "Auto"), ("`find` and `count`", "AmazonDocumentDB")] {
+        let (worker, paths) = (
+            rig.worker(&[("Database_Product", product)]).await,
+            ["/messages/search/OrderPlaced", "/messages/search/Reply"],
+        );
+        Timings::of(&worker.api, paths).await;
+        rows.push(format!("{name} | {}", Timings::of(&worker.api, paths.repeat(50)).await.cells()));
     }
-    table("Optional features", "With | Stored a second, Blob bodies | Database µs | Search p50 ms | p99 ms", rows);
+    table("A search's page and total, at 10,000 messages", "With | p50 ms | p99 ms", rows);
 }
 
 pub async fn backpressure() {

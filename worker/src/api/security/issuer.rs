@@ -17,7 +17,7 @@ use crate::{
     transport::tls::TlsFiles,
 };
 
-/// A key that the issuer has withdrawn is trusted at most this long.
+/// A key that the issuer has withdrawn is trusted this long, or else until the issuer can be reached.
 const LONGEST_TRUST: Duration = Duration::from_mins(15);
 /// Tokens that name unknown keys cannot make this worker ask more often.
 const SHORTEST_GAP: Duration = Duration::from_secs(2);
