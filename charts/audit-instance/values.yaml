@@ -3,6 +3,14 @@ name: ""
 labels: {}
 annotations: {}
 
+# Closes the workers to all but the operator and these lists of NetworkPolicy peers.
+networkPolicy:
+  enabled: false
+  # Who may call the API, such as the ServiceControl primary.
+  apiFrom: []
+  # Who else may read the metrics, such as Prometheus.
+  metricsFrom: []
+
 # The AuditInstance's spec. It takes every field in docs/resource.md.
 spec:
   # targetMessageIngestionRate: 2000

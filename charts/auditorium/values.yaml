@@ -11,6 +11,31 @@ crd:
   # Set to false if you apply crds/ yourself. Uninstalling the chart keeps the CRD either way.
   install: true
 
+# If true, the operator runs only the instances of its own namespace, and gets a Role instead of a ClusterRole.
+namespaced: false
+
+# One operator works at a time. A second takes over within seconds.
+replicas: 1
+
+# These two need the CRDs of the Prometheus Operator. `labels` are for the selectors of your Prometheus.
+podMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+alerts:
+  enabled: false
+  labels: {}
+
+# A ConfigMap for Grafana's sidecar.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+
+# Admits only `metricsFrom`, a list of NetworkPolicy peers, to the operator's pods.
+networkPolicy:
+  enabled: false
+  metricsFrom: []
+
 # The operator's: Debug, Information, Warning, Error or None.
 logLevel: Information
 

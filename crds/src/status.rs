@@ -1,6 +1,6 @@
 //! What the operator reports.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +12,8 @@ pub struct AuditInstanceStatus {
     #[serde(default = "never_observed")]
     pub observed_generation: i64,
 
-    /// `Ready`, and while that is false, either `Reconciling` (wait) or `Stalled` (a person must act).
+    /// `Ready`, and while that is false, either `Reconciling` (wait) or `Stalled` (a person must act). `Ingesting`,
+    /// `ScalingActive`, `ScalingLimited` and `StorageSaturated` only inform.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -28,6 +29,18 @@ pub struct AuditInstanceStatus {
     /// The worker pods that should exist.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub desired_replicas: Option<i32>,
+
+    /// The label selector of the worker pods, for an HPA.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selector: Option<String>,
+
+    /// Why there are that many.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scaling: Option<ScalingStatus>,
+
+    /// The database, as the workers have detected it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub database: Option<DatabaseStatus>,
 
     /// The address of the HTTP API inside the cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -46,10 +59,41 @@ impl Default for AuditInstanceStatus {
             replicas: None,
             ready_replicas: None,
             desired_replicas: None,
+            selector: None,
+            scaling: None,
+            database: None,
             api_url: None,
             tuning: None,
         }
     }
+}
+
+/// The autoscaler's latest decision.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ScalingStatus {
+    /// Why it changed the number of pods, or did not.
+    pub reason: String,
+    /// The same in a sentence.
+    pub message: String,
+    /// When it last changed the number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_scale_time: Option<Time>,
+    /// What it must remember across a restart of the operator. The form may change with any release.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<String>,
+    /// The `spec.replicas` that it last saw.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_replicas: Option<i32>,
+}
+
+/// A database server.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct DatabaseStatus {
+    /// Its product, such as MongoDBCommunity.
+    pub product: String,
+    /// The version that it reports.
+    pub version: String,
 }
 
 /// The sizes of a worker's pipeline.

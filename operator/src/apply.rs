@@ -90,6 +90,8 @@ impl<K: Child> Children<K> {
         let key = ObjectRef::new(&name).within(instance.namespace());
         let (sent, before) = (fingerprint(&desired), live.as_ref().map(fingerprint));
         let last = self.last_applies().get(&key).copied();
+        let count = |object: &K| json!(object)["spec"]["replicas"].as_i64();
+        let is_scaled = live.as_ref().is_some_and(|live| count(live) != count(&desired));
 
         // In case the name has changed hands since `find`: a creation is not forced, and an update names its object.
         let api = self.api(instance);
@@ -113,6 +115,8 @@ impl<K: Child> Children<K> {
                 "DriftRepaired",
                 "had been changed and was put back; edit the AuditInstance instead",
             ),
+            // Scaling has an Event of its own, with the reason.
+            Some(_) if is_scaled => return Ok(applied),
             Some(_) => (EventType::Normal, "Updated", "was updated"),
         };
         events::publish(&self.client, instance, event_type, reason, &format!("{kind} \"{name}\" {what}")).await;

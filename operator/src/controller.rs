@@ -1,13 +1,16 @@
-//! Watches instances and their children, and reconciles an instance whenever one of them changes.
+//! Watches instances and their children, and reconciles an instance whenever one of them changes or is scraped.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    fmt::Debug,
+    sync::{Arc, atomic::Ordering},
 };
 
-use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use anyhow::Context as _;
+use futures::{StreamExt, TryStreamExt, future::ready, stream::BoxStream};
+use k8s_openapi::NamespaceResourceScope;
 use kube::{
-    Api, Client,
+    Api, Client, Resource,
+    api::ListParams,
     runtime::{
         WatchStreamExt, applier,
         controller::{Action, Config, Error, ReconcileRequest, trigger_owners, trigger_self},
@@ -15,12 +18,15 @@ use kube::{
         watcher,
     },
 };
+use serde::de::DeserializeOwned;
 
 use crate::{
     MANAGER, WorkerImage,
     apply::{Child, Children},
     children::MANAGED_BY,
-    instance::Instance,
+    instance::{Instance, PerInstance},
+    metrics::Metrics,
+    observe::{Observers, Pod, Scraper},
     reconcile::{Context, RETRY_INTERVAL, reconcile},
 };
 
@@ -31,41 +37,58 @@ const LIST_PAGE_SIZE: u32 = 50;
 
 type Triggers = BoxStream<'static, Result<ReconcileRequest<Instance>, watcher::Error>>;
 
-/// Runs until it is dropped. Sets `listed` once the instances have been read.
-pub async fn run(client: Client, image: WorkerImage, listed: Arc<AtomicBool>) {
-    let (instances, instance_changes) = watch::<Instance>(&client, watcher::Config::default());
-    let (deployments, deployment_changes) = watch_children(&client);
-    let (services, service_changes) = watch_children(&client);
-    let (budgets, budget_changes) = watch_children(&client);
-    let context = Arc::new(Context { client, image, deployments, services, budgets });
+/// The part of a cluster that the operator works on.
+pub struct Scope {
+    /// The cluster.
+    pub client: Client,
+    /// One namespace, or else all.
+    pub namespace: Option<String>,
+}
+
+/// Runs until it is dropped.
+pub async fn run(scope: Scope, image: WorkerImage, metrics: Arc<Metrics>) -> anyhow::Result<()> {
+    metrics.is_leader.store(true, Ordering::Relaxed);
+    let (instances, instance_changes) = scope.watch::<Instance>(watcher::Config::default());
+    let (deployments, deployment_changes) = scope.watch_children();
+    let (services, service_changes) = scope.watch_children();
+    let (budgets, budget_changes) = scope.watch_children();
+    let (pods, pod_changes) = scope.watch::<Pod>(only_ours());
+    let (wake, scraped) = futures::channel::mpsc::unbounded();
+    let scraper = Scraper::new().context("cannot set up the client that reads the workers' metrics")?;
+    let observers = Arc::new(Observers { pods, scraper, wake, running: PerInstance::default() });
+    let (client, steerings) = (scope.client, PerInstance::default());
+    let context = Arc::new(Context { client, image, deployments, services, budgets, observers, steerings, metrics });
 
     let instance_changes = instance_changes.inspect_ok({
-        let context = context.clone();
-        move |event| match event {
-            watcher::Event::InitDone => listed.store(true, Ordering::Relaxed),
-            // Its own children go a moment later, so they are forgotten at the next deletion.
-            watcher::Event::Delete(_) => {
-                context.deployments.forget_deleted();
-                context.services.forget_deleted();
-                context.budgets.forget_deleted();
+        let (context, instances) = (context.clone(), instances.clone());
+        move |event| {
+            if matches!(event, watcher::Event::Delete(_) | watcher::Event::InitDone) {
+                context.forget_deleted(&instances);
             }
-            _ => {}
         }
     });
-    let instance_changes = trigger_self(instance_changes.applied_objects(), ()).boxed();
-    let triggers = futures::stream::select_all([instance_changes, deployment_changes, service_changes, budget_changes]);
+    let triggers = futures::stream::select_all([
+        trigger_self(instance_changes.applied_objects(), ()).boxed(),
+        deployment_changes,
+        service_changes,
+        budget_changes,
+        // Pods only fill their cache.
+        pod_changes.try_filter_map(|_| ready(Ok(None))).boxed(),
+        scraped.map(|instance| Ok(ReconcileRequest::from(instance))).boxed(),
+    ]);
 
     applier(
         |instance, context| Box::pin(reconcile(instance, context)),
         |_, _, _| Action::requeue(RETRY_INTERVAL),
-        context,
-        instances,
+        context.clone(),
+        instances.clone(),
         triggers,
         Config::default().concurrency(CONCURRENT_RECONCILES),
     )
     .for_each(async |outcome| match outcome {
+        Ok(_) => {}
         // The children of a deleted instance outlive it for a moment.
-        Ok(_) | Err(Error::ObjectNotFound(_)) => {}
+        Err(Error::ObjectNotFound(_)) => context.forget_deleted(&instances),
         Err(Error::ReconcilerFailed(error, instance)) => {
             tracing::warn!(instance.namespace, instance.name, %error, "cannot write the status; trying again");
         }
@@ -75,25 +98,48 @@ pub async fn run(client: Client, image: WorkerImage, listed: Arc<AtomicBool>) {
         Err(error) => tracing::warn!(%error, "cannot reconcile"),
     })
     .await;
+    anyhow::bail!("the watches ended")
 }
 
-fn watch_children<K: Child + Sync>(client: &Client) -> (Children<K>, Triggers) {
-    let (cache, changes) = watch::<K>(client, watcher::Config::default().labels(&format!("{MANAGED_BY}={MANAGER}")));
-    (Children::new(client.clone(), cache), trigger_owners(changes.touched_objects(), (), ()).boxed())
+impl Scope {
+    /// Returns once instances can be listed.
+    pub async fn wait_for_access(&self) {
+        while let Err(error) = self.api::<Instance>().list(&ListParams::default().limit(1)).await {
+            tracing::warn!(%error, "cannot list AuditInstances; trying again. Check the CRD and the operator's RBAC");
+            tokio::time::sleep(RETRY_INTERVAL).await;
+        }
+    }
+
+    fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {
+        match &self.namespace {
+            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
+            None => Api::all(self.client.clone()),
+        }
+    }
+
+    fn watch_children<K: Child + Sync>(&self) -> (Children<K>, Triggers) {
+        let (cache, changes) = self.watch::<K>(only_ours());
+        (Children::new(self.client.clone(), cache), trigger_owners(changes.touched_objects(), (), ()).boxed())
+    }
+
+    fn watch<K>(&self, config: watcher::Config) -> (Store<K>, BoxStream<'static, watcher::Result<watcher::Event<K>>>)
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+        K: Clone + Debug + DeserializeOwned + Send + Sync + 'static,
+    {
+        let (cache, writer) = reflector::store();
+        let changes = watcher(self.api::<K>(), config.page_size(LIST_PAGE_SIZE))
+            .default_backoff()
+            .modify(|object| {
+                // These are most of an object's size, and nothing here reads them.
+                object.meta_mut().managed_fields = None;
+                object.meta_mut().annotations = None;
+            })
+            .reflect(writer);
+        (cache, changes.boxed())
+    }
 }
 
-fn watch<K: Child + Sync>(
-    client: &Client,
-    config: watcher::Config,
-) -> (Store<K>, BoxStream<'static, Result<watcher::Event<K>, watcher::Error>>) {
-    let (cache, writer) = reflector::store();
-    let changes = watcher(Api::<K>::all(client.clone()), config.page_size(LIST_PAGE_SIZE))
-        .default_backoff()
-        .modify(|object| {
-            // These are most of an object's size, and nothing here reads them.
-            object.meta_mut().managed_fields = None;
-            object.meta_mut().annotations = None;
-        })
-        .reflect(writer);
-    (cache, changes.boxed())
+fn only_ours() -> watcher::Config {
+    watcher::Config::default().labels(&format!("{MANAGED_BY}={MANAGER}"))
 }

@@ -10,6 +10,21 @@ use crate::{MANAGER, instance::Instance};
 /// The API server refuses a longer note.
 const LONGEST_NOTE_BYTES: usize = 1024;
 
+/// Something that people should hear of.
+#[derive(Debug, PartialEq, Eq)]
+pub struct News {
+    pub needs_attention: bool,
+    pub reason: String,
+    pub note: String,
+}
+
+pub async fn announce(client: &Client, instance: &Instance, news: impl IntoIterator<Item = News>) {
+    for News { needs_attention, reason, note } in news {
+        let kind = if needs_attention { EventType::Warning } else { EventType::Normal };
+        publish(client, instance, kind, &reason, &note).await;
+    }
+}
+
 /// Never fails: an Event that is lost must not hold up the work that it describes.
 pub async fn publish(client: &Client, instance: &Instance, kind: EventType, reason: &str, note: &str) {
     let (namespace, name) = (instance.namespace(), instance.name());

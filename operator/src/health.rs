@@ -1,14 +1,18 @@
 //! Decides how an instance is doing.
 
-use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::{apps::v1::Deployment, core::v1::PodTemplateSpec};
+
+use crate::observe::Trouble;
 
 /// Why an instance is in its state. Conditions and Events use the same word.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Reason {
     RolledOut,
+    Suspended,
     RollingOut,
     WaitingForWorkers,
     WaitingForSecret,
+    QueueNotFound,
     WaitingForDeletion,
     ApiError,
     InvalidSpec,
@@ -30,8 +34,10 @@ impl Reason {
     pub fn state(self) -> State {
         use Reason::*;
         match self {
-            RolledOut => State::Ready,
-            RollingOut | WaitingForWorkers | WaitingForSecret | WaitingForDeletion | ApiError => State::Reconciling,
+            RolledOut | Suspended => State::Ready,
+            RollingOut | WaitingForWorkers | WaitingForSecret | QueueNotFound | WaitingForDeletion | ApiError => {
+                State::Reconciling
+            }
             InvalidSpec | NameConflict | ChildRejected | ProgressDeadlineExceeded => State::Stalled,
         }
     }
@@ -55,18 +61,35 @@ impl Health {
     pub fn or_worse(self, other: Self) -> Self {
         if other.reason.state() > self.reason.state() { other } else { self }
     }
+
+    /// Adds what a Deployment cannot know. `trouble` is what a pod that is not ready reports.
+    pub fn explained(self, is_suspended: bool, trouble: Option<&Trouble>) -> Self {
+        let reason = match (self.reason.state(), trouble) {
+            (State::Ready, _) if is_suspended => {
+                return Reason::Suspended.because("No pod runs, as spec.suspend is set");
+            }
+            (State::Reconciling, Some(trouble)) if trouble.reason == "QueueNotFound" => Reason::QueueNotFound,
+            _ => self.reason,
+        };
+        match trouble.filter(|_| reason.state() != State::Ready) {
+            Some(Trouble { message, .. }) => reason.because(format!("Workers cannot start: {message}")),
+            None => self,
+        }
+    }
 }
 
-/// Judges a Deployment that has just been applied. `was_ready` is whether the instance was ready with its present spec.
-pub fn of_rollout(deployment: &Deployment, minimum: i32, was_ready: bool) -> Health {
+/// Judges a Deployment that has just been applied over `before`. `was_ready` is whether the instance was ready with
+/// its present spec.
+pub fn of_rollout(before: Option<&Deployment>, deployment: &Deployment, minimum: i32, was_ready: bool) -> Health {
     let status = deployment.status.clone().unwrap_or_default();
     let [pods, updated, available] =
         [status.replicas, status.updated_replicas, status.available_replicas].map(Option::unwrap_or_default);
-    let observed = status.observed_generation >= deployment.metadata.generation;
+    let observed = is_observed(deployment);
+    let is_only_scaled = before.is_some_and(|before| is_observed(before) && template(before) == template(deployment));
     let condition = |reason: &str| status.conditions.iter().flatten().find(|it| it.reason.as_deref() == Some(reason));
 
     // A new count also takes a moment to be observed, and scaling must not make `Ready` flicker.
-    if (observed || was_ready) && updated >= pods && available >= minimum {
+    if (observed || was_ready || is_only_scaled) && updated >= pods && available >= minimum {
         return Reason::RolledOut.because("The workers run the current spec and are serving");
     }
     if !observed {
@@ -90,6 +113,14 @@ pub fn of_rollout(deployment: &Deployment, minimum: i32, was_ready: bool) -> Hea
     }
 }
 
+fn is_observed(deployment: &Deployment) -> bool {
+    deployment.status.as_ref().and_then(|status| status.observed_generation) >= deployment.metadata.generation
+}
+
+fn template(deployment: &Deployment) -> Option<&PodTemplateSpec> {
+    deployment.spec.as_ref().map(|spec| &spec.template)
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
@@ -102,7 +133,7 @@ mod tests {
             "replicas": pods, "updatedReplicas": updated, "availableReplicas": available,
         });
         let deployment = json!({"metadata": {"name": "sales", "generation": 5}, "status": status});
-        of_rollout(&serde_json::from_value(deployment).unwrap(), 2, was_ready)
+        of_rollout(None, &serde_json::from_value(deployment).unwrap(), 2, was_ready)
     }
 
     #[test]
@@ -122,6 +153,20 @@ mod tests {
     fn scaling_keeps_an_instance_ready() {
         assert_eq!(judge(4, [2, 2, 2], json!([]), true).reason, RolledOut);
         assert_eq!(judge(5, [6, 6, 2], json!([]), true).reason, RolledOut);
+    }
+
+    #[test]
+    fn a_new_count_keeps_an_instance_ready_and_a_new_template_does_not() {
+        let deployment = |generation: i64, image: &str| -> Deployment {
+            let status = json!({"observedGeneration": 4, "replicas": 2, "updatedReplicas": 2, "availableReplicas": 2});
+            let spec = json!({"template": {"spec": {"containers": [{"name": "worker", "image": image}]}}});
+            serde_json::from_value(json!({"metadata": {"generation": generation}, "spec": spec, "status": status}))
+                .unwrap()
+        };
+        let reason = |before, after| of_rollout(Some(&before), &after, 1, false).reason;
+        assert_eq!(reason(deployment(4, "a"), deployment(5, "a")), RolledOut);
+        assert_eq!(reason(deployment(4, "a"), deployment(5, "b")), RollingOut);
+        assert_eq!(reason(deployment(5, "b"), deployment(5, "b")), RollingOut);
     }
 
     #[test]

@@ -1,7 +1,16 @@
 //! An `AuditInstance` as it is watched.
 
+use std::{
+    collections::HashMap,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
 use auditorium_crds::{AuditInstance, AuditInstanceSpec, AuditInstanceStatus};
-use kube::{Resource, api::ObjectMeta};
+use kube::{
+    Resource,
+    api::ObjectMeta,
+    runtime::reflector::{ObjectRef, Store},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -32,6 +41,10 @@ impl Instance {
         self.metadata.uid.as_deref().unwrap_or_default()
     }
 
+    pub fn key(&self) -> ObjectRef<Self> {
+        ObjectRef::new(self.name()).within(self.namespace())
+    }
+
     pub fn generation(&self) -> i64 {
         self.metadata.generation.unwrap_or_default()
     }
@@ -46,6 +59,25 @@ impl Instance {
     /// A status that cannot be read is about to be replaced, so it counts as none.
     pub fn status(&self) -> AuditInstanceStatus {
         AuditInstanceStatus::deserialize(&self.status).unwrap_or_default()
+    }
+}
+
+/// Something that is kept in memory for each instance.
+pub struct PerInstance<T>(Mutex<HashMap<ObjectRef<Instance>, T>>);
+
+impl<T> Default for PerInstance<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T> PerInstance<T> {
+    pub fn lock(&self) -> MutexGuard<'_, HashMap<ObjectRef<Instance>, T>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn forget_deleted(&self, instances: &Store<Instance>) {
+        self.lock().retain(|key, _| instances.get(key).is_some());
     }
 }
 

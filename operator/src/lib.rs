@@ -1,12 +1,13 @@
-//! Keeps a Deployment, a Service and a PodDisruptionBudget in step with each `AuditInstance`.
+//! Keeps a Deployment, a Service and a PodDisruptionBudget in step with each `AuditInstance`, and scales its workers.
 //!
 //! ```text
 //! controller (watches) ─► reconcile ─► plan (spec, checked) ─► children (objects) ─► apply
-//!                                  └─► health (verdict) ─► status (conditions) ─► events
+//!                           ▲   │                                 ▲
+//! observe (scrapes pods) ───┘   ├────► steering ─► scaling (count)┘
+//!                               └────► health (verdict) ─► status (conditions) ─► events, metrics
 //! ```
 //!
-//! `plan`, `children`, `health` and `status` are pure. Only `controller`, `reconcile`, `apply`, `secrets` and `events`
-//! talk to the API server.
+//! `plan`, `children`, `steering`, `scaling`, `health` and `status` are pure.
 
 mod apply;
 mod children;
@@ -16,10 +17,15 @@ mod events;
 mod fixtures;
 mod health;
 mod instance;
+pub mod leader;
+pub mod metrics;
+mod observe;
 mod plan;
 mod reconcile;
+mod scaling;
 mod secrets;
 mod status;
+mod steering;
 
 pub use children::WorkerImage;
 

@@ -9,20 +9,23 @@ use k8s_openapi::api::{apps::v1::Deployment, core::v1::Service, policy::v1::PodD
 use kube::{
     Api, Client, Resource,
     api::{Patch, PatchParams},
-    runtime::{controller::Action, events::EventType},
+    runtime::{controller::Action, reflector::Store},
 };
 use serde_json::json;
 
 use crate::{
     MANAGER, WorkerImage,
-    apply::Children,
+    apply::{Children, api_error},
     children::{self, Role},
     events,
-    health::{self, Health, Reason, State},
-    instance::Instance,
+    health::{self, Health, Reason},
+    instance::{Instance, PerInstance},
+    metrics::Metrics,
+    observe::Observers,
     plan::Plan,
     secrets,
     status::{self, Applied},
+    steering::{Choice, Steering},
 };
 
 /// How soon to look again at what no watch reports: Secrets, other people's objects, failed requests.
@@ -36,22 +39,53 @@ pub struct Context {
     pub deployments: Children<Deployment>,
     pub services: Children<Service>,
     pub budgets: Children<PodDisruptionBudget>,
+    pub observers: Arc<Observers>,
+    pub steerings: PerInstance<Steering>,
+    pub metrics: Arc<Metrics>,
+}
+
+impl Context {
+    /// An instance's children go a moment after it, so they are forgotten the next time.
+    pub fn forget_deleted(&self, instances: &Store<Instance>) {
+        self.deployments.forget_deleted();
+        self.services.forget_deleted();
+        self.budgets.forget_deleted();
+        self.observers.running.forget_deleted(instances);
+        self.steerings.forget_deleted(instances);
+        self.metrics.instances.forget_deleted(instances);
+    }
+}
+
+/// Why a pass ended early.
+enum Interruption {
+    Trouble(Health),
+    /// The instance has changed since it was read. The watch brings the news.
+    Outdated,
+}
+
+impl From<Health> for Interruption {
+    fn from(health: Health) -> Self {
+        Self::Trouble(health)
+    }
 }
 
 /// Fails only if the status cannot be written; any other trouble is reported in it.
-pub async fn reconcile(instance: Arc<Instance>, context: Arc<Context>) -> Result<Action, kube::Error> {
+pub async fn reconcile(mut instance: Arc<Instance>, context: Arc<Context>) -> Result<Action, kube::Error> {
     if instance.metadata.deletion_timestamp.is_some() {
         return Ok(Action::await_change());
     }
-    let previous = instance.status();
-    let (health, applied) = match converge(&instance, &previous, &context).await {
+    let (health, applied) = match converge(&mut instance, &context).await {
         Ok((health, applied)) => (health, Some(applied)),
-        Err(health) => (health, None),
+        Err(Interruption::Trouble(health)) => (health, None),
+        Err(Interruption::Outdated) => return Ok(Action::requeue(RETRY_INTERVAL)),
     };
+    let previous = instance.status();
     let next = status::next(&previous, instance.generation(), &health, applied.as_ref(), Timestamp::now());
-    if next != previous && write_status(&context.client, &instance, &next).await? {
-        announce(&context.client, &instance, &previous, &health).await;
+    if next != previous && write_status(&context.client, &instance, &next).await?.is_some() {
+        let ignores_replicas = applied.as_ref().is_some_and(|applied| applied.ignores_replicas);
+        events::announce(&context.client, &instance, status::news(&previous, &next, &health, ignores_replicas)).await;
     }
+    context.metrics.instances.lock().insert(instance.key(), (next, applied.and_then(|applied| applied.recommendation)));
     Ok(Action::requeue(match health.reason {
         Reason::WaitingForSecret | Reason::WaitingForDeletion | Reason::NameConflict | Reason::ApiError => {
             RETRY_INTERVAL
@@ -60,37 +94,69 @@ pub async fn reconcile(instance: Arc<Instance>, context: Arc<Context>) -> Result
     }))
 }
 
-async fn converge(
-    instance: &Instance,
-    previous: &AuditInstanceStatus,
-    context: &Context,
-) -> Result<(Health, Applied), Health> {
-    let plan = Plan::new(instance).map_err(|invalid| Reason::InvalidSpec.because(invalid.0))?;
+async fn converge(instance: &mut Arc<Instance>, context: &Context) -> Result<(Health, Applied), Interruption> {
+    let mut plan = Plan::new(instance).map_err(|invalid| Reason::InvalidSpec.because(invalid.0))?;
 
     // Every name is checked before anything is written, so that a conflict leaves no half of an instance.
     let service = context.services.find(instance, instance.name()).await?;
     let ingest = Pods::find(instance, Role::Ingest, context).await?;
-    let api = if plan.api_replicas > 0 { Some(Pods::find(instance, Role::Api, context).await?) } else { None };
+    let api =
+        OptionFuture::from(plan.api_replicas.map(|_| Pods::find(instance, Role::Api, context))).await.transpose()?;
 
-    let replicas = plan.replicas(ingest.deployment.as_ref().and_then(|live| live.spec.as_ref()?.replicas));
-    let deployment = ingest.apply(instance, &plan, replicas, context).await?;
-    let api_pods =
-        OptionFuture::from(api.map(|api| api.apply(instance, &plan, plan.api_replicas, context))).await.transpose()?;
-    let desired = children::service(instance, service.as_ref(), api_pods.as_ref());
+    let needed = &plan.environment.secret_keys;
+    let secrets = (!plan.is_suspended).then(|| secrets::digest(&context.client, instance.namespace(), needed));
+    let secrets = OptionFuture::from(secrets).await.transpose();
+    // A Secret that cannot be read is no reason to replace pods that work.
+    plan.secrets_digest =
+        secrets.clone().ok().flatten().or_else(|| children::secrets_digest(ingest.deployment.as_ref()?));
+
+    let (steering, choice) = steer(instance, &plan, ingest.deployment.as_ref(), context).await?;
+    let (deployment, mut health) = ingest.apply(instance, &plan, choice.decision.replicas, context).await?;
+    events::announce(&context.client, instance, status::news_of(choice)).await;
+    let api = api.zip(plan.api_replicas).map(|(api, replicas)| api.apply(instance, &plan, replicas, context));
+    let api = OptionFuture::from(api).await.transpose()?;
+    let desired = children::service(instance, service.as_ref(), api.as_ref().map(|(pods, _)| pods));
     context.services.apply(instance, service, desired).await?;
-    let was_ready = status::is_ready_at(previous, instance.generation());
-    let mut health = health::of_rollout(&deployment, plan.scaling.min_replicas, was_ready);
-    if let Some(api_pods) = api_pods {
-        health = health.or_worse(health::of_rollout(&api_pods, 1, was_ready));
+    if let Some((_, api_health)) = api {
+        health = health.or_worse(api_health);
     } else {
         context.deployments.remove(instance, &Role::Api.name(instance)).await?;
         context.budgets.remove(instance, &Role::Api.name(instance)).await?;
     }
 
     // Pods wait for a missing Secret by themselves. That is the better explanation, also once their deadline is past.
-    let missing = secrets::check(&context.client, instance.namespace(), &plan.environment.secret_keys).await.err();
-    let api_url = children::api_url(instance, &plan);
-    Ok((missing.unwrap_or(health), Applied { deployment, tuning: plan.tuning, api_url }))
+    let health = secrets.err().unwrap_or(health.explained(plan.is_suspended, steering.start_up_trouble.as_ref()));
+    Ok((health, Applied::new(instance, &plan, deployment, &steering, choice)))
+}
+
+/// A change of count is written to the status before it is carried out, so that a restart cannot lose its trial. An
+/// operator that has been replaced fails at that write.
+async fn steer(
+    instance: &mut Arc<Instance>,
+    plan: &Plan,
+    live: Option<&Deployment>,
+    context: &Context,
+) -> Result<(Steering, Choice), Interruption> {
+    let sighting = if plan.is_suspended {
+        context.observers.stop(instance);
+        None
+    } else {
+        context.observers.take(instance, plan.policy.interval)
+    };
+    let known = context.steerings.lock().get(&instance.key()).cloned();
+    let known = known.filter(|known| known.uid == instance.uid() && !plan.is_suspended);
+    let (mut steering, now) = (known.unwrap_or_else(|| Steering::restore(instance)), Timestamp::now());
+    let choice = steering.choose(plan, live, sighting, now);
+    if choice.before.is_some() {
+        let mut status = instance.status();
+        status.scaling = Some(steering.record(status.scaling, choice.decision.reason, now));
+        let written = write_status(&context.client, instance, &status).await;
+        let written =
+            written.map_err(|error| api_error("write the status of", "AuditInstance", instance.name(), &error))?;
+        *instance = Arc::new(written.ok_or(Interruption::Outdated)?);
+    }
+    context.steerings.lock().insert(instance.key(), steering.clone());
+    Ok((steering, choice))
 }
 
 /// The children that belong to one role, as far as they exist.
@@ -116,16 +182,25 @@ impl Pods {
         plan: &Plan,
         replicas: i32,
         context: &Context,
-    ) -> Result<Deployment, Health> {
+    ) -> Result<(Deployment, Health), Health> {
         let desired = children::deployment(instance, self.role, plan, &context.image, replicas);
-        let deployment = context.deployments.apply(instance, self.deployment, desired).await?;
+        let deployment = context.deployments.apply(instance, self.deployment.clone(), desired).await?;
         context.budgets.apply(instance, self.budget, children::budget(instance, self.role)).await?;
-        Ok(deployment)
+
+        let is_autoscaled = self.role == Role::Ingest && plan.fixed_count.is_none();
+        let minimum = replicas.min(if is_autoscaled { plan.policy.min_replicas } else { 1 });
+        let was_ready = status::is_ready_at(&instance.status(), instance.generation());
+        let health = health::of_rollout(self.deployment.as_ref(), &deployment, minimum, was_ready);
+        Ok((deployment, health))
     }
 }
 
-/// Returns false if the instance has changed or gone since it was read. The watch then brings the news.
-async fn write_status(client: &Client, instance: &Instance, status: &AuditInstanceStatus) -> Result<bool, kube::Error> {
+/// Gives `None` if the instance has changed or gone since it was read.
+async fn write_status(
+    client: &Client,
+    instance: &Instance,
+    status: &AuditInstanceStatus,
+) -> Result<Option<Instance>, kube::Error> {
     let patch = json!({
         "apiVersion": Instance::api_version(&()),
         "kind": Instance::kind(&()),
@@ -134,21 +209,8 @@ async fn write_status(client: &Client, instance: &Instance, status: &AuditInstan
     });
     let api: Api<Instance> = Api::namespaced(client.clone(), instance.namespace());
     match api.patch_status(instance.name(), &PatchParams::apply(MANAGER).force(), &Patch::Apply(patch)).await {
-        Ok(_) => Ok(true),
-        Err(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found() => Ok(false),
+        Ok(written) => Ok(Some(written)),
+        Err(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found() => Ok(None),
         Err(error) => Err(error),
-    }
-}
-
-async fn announce(client: &Client, instance: &Instance, previous: &AuditInstanceStatus, health: &Health) {
-    let reason = health.reason.name();
-    let needs_attention =
-        health.reason.state() == State::Stalled || matches!(health.reason, Reason::WaitingForSecret | Reason::ApiError);
-    // Progress within one reason is no news, but a different fault is.
-    let is_known = status::ready_condition(previous)
-        .is_some_and(|ready| ready.reason == reason && (!needs_attention || ready.message == health.message));
-    if !is_known {
-        let event_type = if needs_attention { EventType::Warning } else { EventType::Normal };
-        events::publish(client, instance, event_type, &reason, &health.message).await;
     }
 }

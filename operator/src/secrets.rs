@@ -1,27 +1,39 @@
-//! Finds out whether the Secrets that workers need are there. Their values are neither kept nor shown.
+//! Finds out whether the Secrets that workers need are there, and have changed. Their values are neither kept nor shown.
 
 use std::collections::BTreeSet;
 
 use auditorium_crds::SecretKeyRef;
+use base64::prelude::*;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
+use sha2::{Digest, Sha256};
 
 use crate::{
     apply::api_error,
     health::{Health, Reason},
 };
 
-/// Fails with everything that is missing.
-pub async fn check(client: &Client, namespace: &str, needed: &BTreeSet<SecretKeyRef>) -> Result<(), Health> {
+/// A word that changes with any of the `needed` values. Fails with everything that is missing.
+pub async fn digest(client: &Client, namespace: &str, needed: &BTreeSet<SecretKeyRef>) -> Result<String, Health> {
     let api: Api<Secret> = Api::namespaced(client.clone(), namespace);
     let names: BTreeSet<&str> = needed.iter().map(|secret| secret.name.as_str()).collect();
-    let mut problems = Vec::new();
+    let (mut problems, mut digest) = (Vec::new(), Sha256::new());
     for name in names {
         let secret = api.get_opt(name).await.map_err(|error| api_error("read", "Secret", name, &error))?;
         let keys = needed.iter().filter(|secret| secret.name == name).map(|secret| secret.key.as_str());
-        problems.extend(problem(name, secret.as_ref(), keys));
+        problems.extend(problem(name, secret.as_ref(), keys.clone()));
+        secret.inspect(|secret| absorb(&mut digest, secret, keys));
     }
-    if problems.is_empty() { Ok(()) } else { Err(Reason::WaitingForSecret.because(problems.join(". "))) }
+    match problems.is_empty() {
+        true => Ok(BASE64_URL_SAFE_NO_PAD.encode(digest.finalize())),
+        false => Err(Reason::WaitingForSecret.because(problems.join(". "))),
+    }
+}
+
+/// The Secret's uid is the salt: whoever may read only the Deployment cannot test guesses against the digest.
+fn absorb<'a>(digest: &mut Sha256, secret: &Secret, keys: impl Iterator<Item = &'a str>) {
+    digest.update(secret.metadata.uid.as_deref().unwrap_or_default());
+    keys.filter_map(|key| secret.data.as_ref()?.get(key)).for_each(|value| digest.update(Sha256::digest(&value.0)));
 }
 
 fn problem<'a>(name: &str, secret: Option<&Secret>, keys: impl Iterator<Item = &'a str>) -> Option<String> {
@@ -41,6 +53,19 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn the_digest_follows_the_keys_in_use_and_differs_between_secrets() {
+        let digest = |uid: &str, used: &str, other: &str| {
+            let (secret, mut digest) =
+                (json!({"metadata": {"uid": uid}, "data": {"used": used, "other": other}}), Sha256::new());
+            absorb(&mut digest, &serde_json::from_value(secret).unwrap(), ["used"].into_iter());
+            digest.finalize()
+        };
+        assert_eq!(digest("1", "YQ==", "YQ=="), digest("1", "YQ==", "Yg=="));
+        assert_ne!(digest("1", "YQ==", "YQ=="), digest("1", "Yg==", "YQ=="));
+        assert_ne!(digest("1", "YQ==", "YQ=="), digest("2", "YQ==", "YQ=="));
+    }
 
     #[test]
     fn what_is_missing_or_empty_is_named() {

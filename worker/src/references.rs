@@ -30,7 +30,10 @@ fn the_settings_reference_is_current() {
 
 #[test]
 fn the_metrics_reference_is_current() {
-    let rows = metric::ALL.iter().map(|it| [format!("`{}`", it.name), it.labels.join(", "), it.help.into()]);
+    let rows = metric::ALL
+        .iter()
+        .chain(metric::operator::ALL)
+        .map(|it| [format!("`{}`", it.name), it.labels.join(", "), it.help.into()]);
     assert_table("metrics.md", "Metric | Labels | Meaning", rows);
 }
 

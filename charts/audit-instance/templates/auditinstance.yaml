@@ -1,4 +1,4 @@
-{{- range $key, $_ := omit .Values "name" "labels" "annotations" "spec" "global" "enabled" }}
+{{- range $key, $_ := omit .Values "name" "labels" "annotations" "networkPolicy" "spec" "global" "enabled" }}
 {{- fail (printf "unknown value %q: the fields of the AuditInstance go under spec, as in spec.%s" $key $key) }}
 {{- end }}
 {{- $name := include "audit-instance.name" . }}

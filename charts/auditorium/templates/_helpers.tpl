@@ -14,6 +14,14 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
+{{/* The name, namespace and labels of an object. Takes the root, and then any further labels. */}}
+{{- define "auditorium.metadata" -}}
+{{- $root := first . -}}
+name: {{ include "auditorium.name" $root }}
+namespace: {{ $root.Release.Namespace | quote }}
+labels: {{- merge (include "auditorium.labels" $root | fromYaml) (rest . | first | default dict) | toYaml | nindent 2 }}
+{{- end }}
+
 {{- define "auditorium.image" -}}
 {{- $tag := required "image.tag is required" .Values.image.tag -}}
 {{- if kindIs "float64" $tag }}

@@ -30,6 +30,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.scaling.reason
+      name: Scaling
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -352,6 +355,13 @@ spec:
                 required:
                 - connectionStringSecretRef
                 type: object
+              image:
+                description: The workers' image. The default is the operator's own, so that upgrading the operator upgrades the workers.
+                maxLength: 255
+                type: string
+                x-kubernetes-validations:
+                - message: must not be empty
+                  rule: self.trim() != ''
               ingestion:
                 default: {}
                 description: Exact sizes for the pipeline. Each wins over the value derived from `targetMessageIngestionRate`.
@@ -400,6 +410,18 @@ spec:
               logLevel:
                 description: The least severe events that workers log. The default is Information. Must be one of Trace, Debug, Information, Warning, Error, Critical, None, in any letter case.
                 type: string
+              podTemplate:
+                description: '`metadata` and `spec` of a pod, merged into every worker pod as a strategic merge patch is. The container is called `worker`.'
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              replicas:
+                default: 1
+                description: The number of worker pods if `scaling.mode` is External; otherwise it is ignored. `kubectl scale`, an HPA and KEDA set it.
+                format: int32
+                type: integer
+                x-kubernetes-validations:
+                - message: must be 0 or more
+                  rule: self >= 0
               resources:
                 default: {}
                 description: CPU and memory for each worker pod. If `cpu` is named nowhere, 100m is requested. If `memory` is named nowhere, 128Mi is requested and 256Mi is the limit.
@@ -424,26 +446,51 @@ spec:
                   rule: 'type(self) == int ? self >= 1 : self.matches(''^[^-]*[1-9]'')'
               scaling:
                 default:
+                  mode: Auto
                   minReplicas: 1
                   maxReplicas: 8
+                  interval: 15s
                 description: How many worker pods run. Changing it restarts none.
                 properties:
+                  interval:
+                    default: 15s
+                    description: How often the operator reads the workers' metrics. Its other times are multiples of this. Must be a duration from 1s to 5m, such as 15s.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1s to 5m, such as 15s
+                      rule: 'type(self) == int ? self >= 1 : self.matches(''^[^-]*[1-9]'')'
                   maxReplicas:
                     default: 8
-                    description: The most pods. A Deployment that is scaled beyond either bound is brought back to it. Must be 1 or more.
+                    description: The most pods that the operator chooses. Must be 1 or more.
                     format: int32
                     type: integer
                     x-kubernetes-validations:
                     - message: must be 1 or more
                       rule: self >= 1
+                  maxWriteLatency:
+                    description: No pod is added while writes take longer than this on average. The default is 1s. Must be a duration from 10ms to 10m, such as 1s.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration from 10ms to 10m, such as 1s
+                      rule: 'type(self) == int ? self >= 1 : self.matches(''^[^-]*[1-9]'')'
                   minReplicas:
                     default: 1
-                    description: The fewest pods, and the number that a new instance starts with. Must be 1 or more.
+                    description: The fewest pods that the operator chooses, and the number that a new instance starts with. Must be 1 or more.
                     format: int32
                     type: integer
                     x-kubernetes-validations:
                     - message: must be 1 or more
                       rule: self >= 1
+                  mode:
+                    default: Auto
+                    description: With Auto, the operator sets the number from the workers' metrics. With External, `replicas` sets it, and the operator only recommends one. Must be one of Auto, External, in any letter case.
+                    type: string
+                  scaleDownStabilization:
+                    description: How long fewer pods must have been enough before one is removed. The default is 20 intervals. Must be a duration from 1s to 1d, such as 5m.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1s to 1d, such as 5m
+                      rule: 'type(self) == int ? self >= 1 : self.matches(''^[^-]*[1-9]'')'
                 type: object
                 x-kubernetes-validations:
                 - message: minReplicas must not be above maxReplicas
@@ -469,6 +516,10 @@ spec:
                     description: What answers lists and searches. With None, only ids can be searched. After a change, run `audit-worker --reindex` to make the stored messages findable. Must be one of Worker, Database, None, in any letter case.
                     type: string
                 type: object
+              suspend:
+                default: false
+                description: If true, no pod runs. Messages wait in the queue, and what is stored stays until it expires.
+                type: boolean
               targetMessageIngestionRate:
                 description: Messages a second to tune for, for the whole instance. The batch size, the number of writers and the concurrency follow from it, and show in `status.tuning`. It is not a limit. Must be 1 or more.
                 format: int64
@@ -583,7 +634,7 @@ spec:
                 description: The address of the HTTP API inside the cluster.
                 type: string
               conditions:
-                description: '`Ready`, and while that is false, either `Reconciling` (wait) or `Stalled` (a person must act).'
+                description: '`Ready`, and while that is false, either `Reconciling` (wait) or `Stalled` (a person must act). `Ingesting`, `ScalingActive`, `ScalingLimited` and `StorageSaturated` only inform.'
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -618,6 +669,19 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              database:
+                description: The database, as the workers have detected it.
+                properties:
+                  product:
+                    description: Its product, such as MongoDBCommunity.
+                    type: string
+                  version:
+                    description: The version that it reports.
+                    type: string
+                required:
+                - product
+                - version
+                type: object
               desiredReplicas:
                 description: The worker pods that should exist.
                 format: int32
@@ -635,6 +699,33 @@ spec:
                 description: The worker pods that exist.
                 format: int32
                 type: integer
+              scaling:
+                description: Why there are that many.
+                properties:
+                  lastScaleTime:
+                    description: When it last changed the number.
+                    format: date-time
+                    type: string
+                  memory:
+                    description: What it must remember across a restart of the operator. The form may change with any release.
+                    type: string
+                  message:
+                    description: The same in a sentence.
+                    type: string
+                  observedReplicas:
+                    description: The `spec.replicas` that it last saw.
+                    format: int32
+                    type: integer
+                  reason:
+                    description: Why it changed the number of pods, or did not.
+                    type: string
+                required:
+                - message
+                - reason
+                type: object
+              selector:
+                description: The label selector of the worker pods, for an HPA.
+                type: string
               tuning:
                 description: The sizes that each worker's pipeline is given, whether set or derived.
                 properties:
@@ -696,5 +787,9 @@ spec:
     served: true
     storage: true
     subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
       status: {}
 {{- end }}

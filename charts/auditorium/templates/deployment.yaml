@@ -1,13 +1,8 @@
 apiVersion: apps/v1
 kind: Deployment
-metadata:
-  name: {{ include "auditorium.name" . }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "auditorium.labels" . | nindent 4 }}
+metadata: {{- include "auditorium.metadata" (list .) | nindent 2 }}
 spec:
-  # Two operators of different versions would undo each other's work. Workers keep running while there is none.
-  replicas: 1
-  strategy: {type: Recreate}
+  replicas: {{ .Values.replicas }}
   selector:
     matchLabels: {{- include "auditorium.selectorLabels" . | nindent 6 }}
   template:
@@ -33,15 +28,23 @@ spec:
             {{- range .Values.imagePullSecrets }}
             - --worker-image-pull-secret={{ .name }}
             {{- end }}
+            {{- if .Values.namespaced }}
+            - --namespace={{ .Release.Namespace }}
+            {{- end }}
+            - --lease={{ include "auditorium.name" . }}
+            - --identity=$(POD_NAME)
             - --log-level={{ .Values.logLevel }}
+          env:
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
           ports:
-            - {name: probes, containerPort: 9090}
+            - {name: metrics, containerPort: 9090}
           readinessProbe:
-            httpGet: {path: /readyz, port: probes}
+            httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2
             timeoutSeconds: 5
           livenessProbe:
-            httpGet: {path: /healthz, port: probes}
+            httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
             failureThreshold: 6
           resources: {{- toYaml .Values.resources | nindent 12 }}

@@ -26,11 +26,17 @@ use crate::{AuditInstanceStatus, Scalar, rules};
     shortname = "audit",
     namespaced,
     status = "AuditInstanceStatus",
+    scale(
+        spec_replicas_path = ".spec.replicas",
+        status_replicas_path = ".status.replicas",
+        label_selector_path = ".status.selector"
+    ),
     doc = "Worker pods that move NServiceBus audit messages from a queue into MongoDB, and serve them over HTTP.",
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
     printcolumn(name = "Replicas", type_ = "integer", json_path = ".status.readyReplicas"),
     printcolumn(name = "Desired", type_ = "integer", json_path = ".status.desiredReplicas"),
     printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
+    printcolumn(name = "Scaling", type_ = "string", json_path = ".status.scaling.reason"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 #[serde(rename_all = "camelCase")]
@@ -72,6 +78,16 @@ pub struct AuditInstanceSpec {
     #[schemars(transform = rules::rule("self.minReplicas <= self.maxReplicas", "minReplicas must not be above maxReplicas"))]
     pub scaling: Scaling,
 
+    /// The number of worker pods if `scaling.mode` is External; otherwise it is ignored. `kubectl scale`, an HPA and
+    /// KEDA set it.
+    #[serde(default = "one")]
+    #[schemars(transform = rules::rule("self >= 0", "must be 0 or more"))]
+    pub replicas: i32,
+
+    /// If true, no pod runs. Messages wait in the queue, and what is stored stays until it expires.
+    #[serde(default)]
+    pub suspend: bool,
+
     /// The HTTP API: its pods, limits and security.
     #[serde(default)]
     pub api: Api,
@@ -81,6 +97,14 @@ pub struct AuditInstanceSpec {
     #[serde(default)]
     pub resources: Resources,
 
+    /// The workers' image. The default is the operator's own, so that upgrading the operator upgrades the workers.
+    #[schemars(transform = rules::not_blank)]
+    pub image: Option<String>,
+
+    /// `metadata` and `spec` of a pod, merged into every worker pod as a strategic merge patch is. The container is
+    /// called `worker`.
+    pub pod_template: Option<PodTemplate>,
+
     /// The name that the instance reports to ServiceControl. The default is the name of this resource.
     #[schemars(transform = rules::not_blank)]
     pub instance_name: Option<String>,
@@ -88,6 +112,10 @@ pub struct AuditInstanceSpec {
     /// The least severe events that workers log. The default is Information.
     #[schemars(transform = rules::choice(LogLevel::NAMES))]
     pub log_level: Option<String>,
+}
+
+fn one() -> i32 {
+    1
 }
 
 fn default_retention() -> Scalar {

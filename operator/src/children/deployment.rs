@@ -49,6 +49,23 @@ mod tests {
     }
 
     #[test]
+    fn overrides_are_merged_field_by_field_and_cannot_change_the_selectors_labels() {
+        let variable = json!({"name": "SERVICECONTROL_AUDIT_CONNECTIONSTRING", "value": "host=broker"});
+        let worker = json!({"name": "worker", "env": [variable], "securityContext": {"runAsUser": 7}});
+        let metadata = json!({"labels": {"team": "sales", "app.kubernetes.io/name": "mine"}});
+        let overrides = json!({"metadata": metadata, "spec": {"serviceAccountName": "audit", "containers": [worker]}});
+        let template = &built(json!({"podTemplate": overrides, "image": "pinned:1"}), 1)["spec"]["template"];
+        let (labels, container) = (&template["metadata"]["labels"], &template["spec"]["containers"][0]);
+        assert_eq!([&labels["team"], &labels["app.kubernetes.io/name"]], ["sales", "audit-worker"]);
+        assert_eq!([&template["spec"]["serviceAccountName"], &container["image"]], ["audit", "pinned:1"]);
+        assert_eq!(container["securityContext"]["runAsUser"], 7);
+        assert_eq!(container["securityContext"]["readOnlyRootFilesystem"], true);
+        let variables = container["env"].as_array().unwrap();
+        assert!(variables.len() > 10);
+        assert_eq!(variables.iter().filter(|it| it["name"] == variable["name"]).collect::<Vec<_>>(), [&variable]);
+    }
+
+    #[test]
     fn the_selector_is_the_one_that_existing_deployments_have() {
         let expected = json!({"matchLabels": {
             "app.kubernetes.io/name": "audit-worker",

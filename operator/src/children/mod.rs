@@ -11,7 +11,7 @@ pub use budget::budget;
 pub use deployment::deployment;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReference};
 use kube::{Resource, api::ObjectMeta};
-pub use pod::WorkerImage;
+pub use pod::{WorkerImage, secrets_digest};
 pub use service::{api_url, service};
 
 use crate::{MANAGER, instance::Instance};
@@ -39,7 +39,7 @@ impl Role {
 }
 
 /// A Deployment's selector can never change, so neither can these.
-fn selector_labels(instance: &Instance, role: Role) -> BTreeMap<String, String> {
+pub fn selector_labels(instance: &Instance, role: Role) -> BTreeMap<String, String> {
     let component = if role == Role::Api { "api" } else { "ingest" };
     [("name", "audit-worker"), ("instance", instance.name()), ("component", component)]
         .map(|(label, value)| (format!("app.kubernetes.io/{label}"), value.to_owned()))

@@ -2,6 +2,8 @@
 
 use auditorium_contract::setting::{DEFAULT_METRICS_PORT, DEFAULT_PORT, INGEST_AUDIT_MESSAGES};
 use k8s_openapi::{
+    DeepMerge,
+    api::apps::v1::Deployment,
     api::core::v1::{
         Capabilities, Container, ContainerPort, HTTPGetAction, Lifecycle, LifecycleHandler, LocalObjectReference,
         PodSecurityContext, PodSpec, PodTemplateSpec, Probe, ProjectedVolumeSource, SeccompProfile, SecurityContext,
@@ -19,6 +21,8 @@ use crate::{
 
 pub const API_PORT_NAME: &str = "api";
 const METRICS_PORT_NAME: &str = "metrics";
+const CONTAINER_NAME: &str = "worker";
+const SECRETS_DIGEST: &str = "auditorium.dev/secrets-digest";
 const FILES_VOLUME: &str = "secret-files";
 /// A Service sends requests to a deleted pod for a moment longer, so the worker is told to stop only after this.
 const LINGER_SECONDS: i64 = 3;
@@ -65,8 +69,32 @@ pub fn template(instance: &Instance, role: Role, plan: &Plan, image: &WorkerImag
         }),
         ..PodSpec::default()
     };
-    let metadata = ObjectMeta { labels: Some(super::labels(instance, role)), ..ObjectMeta::default() };
-    PodTemplateSpec { metadata: Some(metadata), spec: Some(spec) }
+    let mut template = PodTemplateSpec { metadata: None, spec: Some(spec) };
+    if let Some(overrides) = &plan.pod_template {
+        apply_overrides(&mut template, overrides);
+    }
+    // Last, as the operator finds its pods by these.
+    let annotations = plan.secrets_digest.clone().map(|digest| [(SECRETS_DIGEST.into(), digest)].into());
+    template.metadata.merge_from(Some(ObjectMeta {
+        labels: Some(super::labels(instance, role)),
+        annotations,
+        ..ObjectMeta::default()
+    }));
+    template
+}
+
+/// The digest of the Secrets that a Deployment's pods were started with.
+pub fn secrets_digest(deployment: &Deployment) -> Option<String> {
+    deployment.spec.as_ref()?.template.metadata.as_ref()?.annotations.as_ref()?.get(SECRETS_DIGEST).cloned()
+}
+
+fn apply_overrides(template: &mut PodTemplateSpec, overrides: &PodTemplateSpec) {
+    // A variable is replaced whole, or it could end up with both a value and a reference.
+    let theirs = overrides.spec.iter().flat_map(|spec| &spec.containers).filter(|it| it.name == CONTAINER_NAME);
+    let replaced: Vec<_> = theirs.flat_map(|it| it.env.iter().flatten()).map(|variable| &variable.name).collect();
+    let ours = template.spec.iter_mut().flat_map(|spec| &mut spec.containers).filter_map(|it| it.env.as_mut());
+    ours.for_each(|variables| variables.retain(|variable| !replaced.contains(&&variable.name)));
+    template.merge_from(overrides.clone());
 }
 
 fn container(role: Role, plan: &Plan, image: &WorkerImage) -> Container {
@@ -80,8 +108,8 @@ fn container(role: Role, plan: &Plan, image: &WorkerImage) -> Container {
     environment.set(INGEST_AUDIT_MESSAGES, plan.ingests && role == Role::Ingest);
     let linger = LifecycleHandler { sleep: Some(SleepAction { seconds: LINGER_SECONDS }), ..Default::default() };
     Container {
-        name: "worker".into(),
-        image: Some(image.name.clone()),
+        name: CONTAINER_NAME.into(),
+        image: Some(plan.image.as_ref().unwrap_or(&image.name).clone()),
         image_pull_policy: Some(image.pull_policy.clone()),
         args: Some(plan.arguments.iter().map(ToString::to_string).collect()),
         env: Some(environment.variables),

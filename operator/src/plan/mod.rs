@@ -3,17 +3,21 @@
 mod api;
 pub mod environment;
 mod field;
+mod pod_template;
 mod resources;
+mod scaling;
 mod settings;
 
 use std::time::Duration;
 
 use auditorium_contract::tuning::Tuning;
-use auditorium_crds::Scaling;
-use k8s_openapi::api::core::v1::ResourceRequirements;
+use k8s_openapi::api::core::v1::{PodTemplateSpec, ResourceRequirements};
 
 use self::environment::Environment;
-use crate::instance::Instance;
+use crate::{
+    instance::Instance,
+    scaling::{Decision, Policy},
+};
 
 /// How long a worker may drain after SIGTERM.
 pub const DRAIN_TIME: Duration = Duration::from_secs(20);
@@ -30,9 +34,19 @@ pub struct Plan {
     pub environment: Environment,
     pub tuning: Tuning,
     pub resources: ResourceRequirements,
-    pub scaling: Scaling,
+    pub image: Option<String>,
+    pub pod_template: Option<PodTemplateSpec>,
+    /// Pods are replaced when it changes. It is not part of the spec, so the caller fills it in.
+    pub secrets_digest: Option<String>,
+    pub policy: Policy,
+    /// The count of workers, unless the autoscaler chooses it.
+    pub fixed_count: Option<Decision>,
+    pub asked_replicas: i32,
+    pub is_external: bool,
+    pub is_suspended: bool,
     pub ingests: bool,
-    pub api_replicas: i32,
+    /// `None` if there are no API pods.
+    pub api_replicas: Option<i32>,
     pub serves_tls: bool,
 }
 
@@ -44,21 +58,25 @@ impl Plan {
         if !spec.transport.create_queues {
             arguments.push("--skip-queue-creation");
         }
+        let is_external = scaling::is_external(&spec.scaling)?;
+        let api_replicas = spec.api.replicas.filter(|&count| count > 0);
         Ok(Self {
             arguments,
             tuning,
             resources: resources::requirements(&spec.resources)?,
-            scaling: spec.scaling.clone(),
+            image: spec.image.as_ref().map(|image| image.trim().into()),
+            pod_template: spec.pod_template.as_ref().map(pod_template::read).transpose()?,
+            secrets_digest: None,
+            policy: scaling::policy(&spec.scaling, tuning)?,
+            fixed_count: scaling::fixed_count(&spec, is_external),
+            asked_replicas: spec.replicas,
+            is_external,
+            is_suspended: spec.suspend,
             ingests: spec.ingestion.enabled.unwrap_or(true),
-            api_replicas: spec.api.replicas.unwrap_or(0).cast_signed(),
+            api_replicas: api_replicas.map(|count| if spec.suspend { 0 } else { count.cast_signed() }),
             serves_tls: spec.api.tls.as_ref().is_some_and(|tls| tls.secret_ref.is_some()),
             environment: settings::environment(instance.name(), spec, &tuning)?,
         })
-    }
-
-    /// How many pods to run, when the Deployment now asks for `current`.
-    pub fn replicas(&self, current: Option<i32>) -> i32 {
-        current.unwrap_or_default().min(self.scaling.max_replicas).max(self.scaling.min_replicas)
     }
 }
 
@@ -110,6 +128,8 @@ mod tests {
                 json!({"api": {"authentication": {"authority": "http://id", "audience": "a"}}}),
                 "spec.api.authentication.authority is",
             ),
+            (json!({"scaling": {"mode": "HPA"}}), "spec.scaling.mode is \"HPA\": use one of Auto, External"),
+            (json!({"scaling": {"interval": 15}}), "spec.scaling.interval is \"15\": that is 15d; use 1s to 5m"),
             (json!({"logLevel": "loud"}), "spec.logLevel is \"loud\": use one of Trace"),
             (json!({"transport": {"type": "A.B, C"}}), "spec.transport.type is \"A.B, C\": use one of RabbitMQ."),
         ] {
@@ -148,11 +168,5 @@ mod tests {
         assert_eq!(plan(json!({})).unwrap().arguments, ["--setup-and-run"]);
         let arguments = plan(json!({"transport": {"createQueues": false}})).unwrap().arguments;
         assert_eq!(arguments, ["--setup-and-run", "--skip-queue-creation"]);
-    }
-
-    #[test]
-    fn the_count_starts_at_the_minimum_and_stays_within_the_bounds() {
-        let plan = plan(json!({"scaling": {"minReplicas": 2, "maxReplicas": 4}})).unwrap();
-        assert_eq!([None, Some(0), Some(3), Some(9)].map(|current| plan.replicas(current)), [2, 2, 3, 4]);
     }
 }

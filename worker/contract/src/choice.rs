@@ -101,6 +101,16 @@ choice! {
     }
 }
 
+choice! {
+    /// Who sets the number of workers.
+    pub enum ScalingMode {
+        /// The operator.
+        Auto or "Automatic",
+        /// A person or another autoscaler.
+        External or "Manual",
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,6 +1,7 @@
-//! What the operator and the worker must agree on: setting names, how values are spelled, the tuning rules and the
-//! metric names. Nothing here does I/O.
+//! What the operator and the worker must agree on: setting names, how values are spelled, the tuning rules, the
+//! metric names, and the backpressure rule that the autoscaler works above. Nothing here does I/O.
 
+pub mod backpressure;
 pub mod choice;
 pub mod metric;
 pub mod setting;

@@ -1,4 +1,4 @@
-//! The metrics that workers export.
+//! The metrics that workers and the operator export.
 
 /// One metric family.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,6 +46,15 @@ metrics! {
     IN_FLIGHT_BYTES = "in_flight_bytes";
     /// Time during which the concurrency window was used up.
     WINDOW_FULL_SECONDS = "window_full_seconds_total";
+    /// Messages that wait in the audit queue. Every worker reads the same queue, so never sum it. Absent while it
+    /// cannot be read.
+    QUEUE_BACKLOG = "queue_backlog_messages" ["queue"];
+    /// CPU time that the worker has used.
+    CPU_SECONDS = "cpu_seconds_total";
+    /// The most CPU that it can use: its container's limit, or else the machine's cores.
+    CPU_LIMIT = "cpu_limit_cores";
+    /// Time during which it was held back at its container's limit.
+    CPU_THROTTLED_SECONDS = "cpu_throttled_seconds_total";
     /// Batches handed to a writer, by what made them leave.
     BATCHES = "batches_total" ["stage", "trigger"];
     /// Time that a stage's slots have worked, summed. The stages are `bodies`, `records`, `index`, `seal` and
@@ -99,4 +108,22 @@ metrics! {
     TROUBLE = "trouble" ["component", "reason"];
     /// How long API requests took.
     HTTP_REQUEST_DURATION = "http_request_duration_seconds" ["route", "status"];
+}
+
+/// The operator's own metrics.
+pub mod operator {
+    use super::Metric;
+
+    metrics! {
+        /// 1 in the operator that is at work, 0 in one that stands by.
+        LEADER = "operator_leader";
+        /// 1 for each of the instance's conditions that is true, 0 for each that is false.
+        CONDITION = "operator_instance_condition" ["namespace", "audit_instance", "condition"];
+        /// The worker pods that should exist.
+        DESIRED_REPLICAS = "operator_desired_replicas" ["namespace", "audit_instance"];
+        /// The worker pods that the autoscaler asks for, in either mode.
+        RECOMMENDED_REPLICAS = "operator_recommended_replicas" ["namespace", "audit_instance"];
+        /// 1 for the reason of the autoscaler's latest decision.
+        SCALING_REASON = "operator_scaling_reason" ["namespace", "audit_instance", "reason"];
+    }
 }

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::Worker;
 use crate::{
     api::Api,
+    message::failed_import::Unusable,
     monitor::{Component, Fault},
     pipeline::{Pipeline, Writer},
     storage::Storage,
@@ -26,6 +27,12 @@ impl Worker {
         log_tuning(&settings.tuning);
         let modes = [crate::VERSION.into(), settings.keeping.bodies.to_string(), settings.search.engine.to_string()];
         monitor.metrics.worker_info.with_label_values(&modes).set(1);
+        // Prometheus sees no increase in a series that begins at 1.
+        for kind in Unusable::KINDS {
+            monitor.metrics.failed_imports.with_label_values(&[kind.reason()]);
+        }
+
+        tokio::spawn(monitor.clone().watch_cpu());
 
         let stop = CancellationToken::new();
         let api = Api::new(settings.clone(), monitor.clone())?;

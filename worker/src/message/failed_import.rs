@@ -25,6 +25,14 @@ pub enum Unusable {
 }
 
 impl Unusable {
+    /// One of each kind.
+    pub const KINDS: [Self; 4] = [
+        Self::NoProcessingEndpoint,
+        Self::Undecodable(String::new()),
+        Self::BadSagaUpdate(String::new()),
+        Self::Unstorable(String::new()),
+    ];
+
     /// A stable word for metrics and the API.
     pub fn reason(&self) -> &'static str {
         match self {

@@ -1,5 +1,6 @@
 //! How the worker shows its state: logs, metrics, trouble and probes.
 
+mod cpu;
 pub mod logging;
 pub mod metrics;
 pub mod probes;
@@ -20,6 +21,8 @@ pub struct Monitor {
     pub metrics: Metrics,
     /// True from the first successful set-up until shutdown; an outage does not clear it.
     pub ready: AtomicBool,
+    /// True while the process uses about all the CPU that it may.
+    pub is_cpu_bound: AtomicBool,
     troubles: Mutex<BTreeMap<Component, Fault>>,
     retrying: Mutex<BTreeMap<Component, usize>>,
 }
@@ -30,6 +33,7 @@ impl Monitor {
         Ok(Arc::new(Self {
             metrics: Metrics::new()?,
             ready: AtomicBool::new(false),
+            is_cpu_bound: AtomicBool::new(false),
             troubles: Mutex::default(),
             retrying: Mutex::default(),
         }))

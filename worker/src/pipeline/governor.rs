@@ -1,18 +1,15 @@
 //! Feeds the backpressure decision with readings, and hands its result to the writer pool.
 
-use std::{sync::Arc, time::Duration};
-
-use tokio::{
-    sync::watch,
-    time::{Instant, sleep},
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::{Duration, Instant},
 };
+
+use auditorium_contract::backpressure::{Backpressure, Cache, Reading, Thresholds};
+use tokio::{sync::watch, time::sleep};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::backpressure::{Backpressure, Reading, Thresholds};
-use crate::{
-    monitor::Monitor,
-    store::{Store, load::Cache},
-};
+use crate::{monitor::Monitor, store::Store};
 
 const TICK: Duration = Duration::from_millis(250);
 const CACHE_TICK: Duration = Duration::from_secs(1);
@@ -41,7 +38,8 @@ impl Governor {
         loop {
             let began = Instant::now();
             sleep(TICK).await;
-            let reading = Reading { writes: self.store.clock.read(), cache: *cache.borrow() };
+            let is_cpu_bound = self.monitor.is_cpu_bound.load(Ordering::Relaxed);
+            let reading = Reading { writes: self.store.clock.read(), cache: *cache.borrow(), is_cpu_bound };
             metrics.oldest_write_age.set(reading.writes.oldest.unwrap_or_default().as_secs_f64());
             if let Some(Cache { dirty, used }) = reading.cache {
                 metrics.database_cache.with_label_values(&["dirty"]).set(dirty);

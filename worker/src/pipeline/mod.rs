@@ -10,7 +10,7 @@
 //! durable, so during an outage the window fills and nothing more is taken. A body is uploaded before its record is
 //! written, so no record points at nothing.
 
-pub mod backpressure;
+mod backlog;
 mod batcher;
 mod body_writer;
 mod governor;
@@ -25,7 +25,7 @@ use std::{sync::Arc, time::Duration};
 use auditorium_contract::tuning::Tuning;
 use futures::future::OptionFuture;
 use tokio::sync::{mpsc, oneshot, watch};
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 pub use self::writer::Writer;
 use self::{batcher::Limits, governor::Governor, intake::Intake, stage::Stage, window::Window};
@@ -107,6 +107,9 @@ impl Pipeline {
             let (bodies, channel) = mpsc::channel(window);
             body_writer::run(channel, tuning, blobs, std::mem::replace(&mut arrivals, bodies), monitor.clone())
         });
+
+        let backlog = backlog::watch(transport.clone(), settings.queues.audit.clone(), monitor.clone());
+        let _watching = AbortOnDropHandle::new(tokio::spawn(backlog));
 
         let intake = Intake {
             transport,

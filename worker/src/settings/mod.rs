@@ -7,6 +7,7 @@ mod storage;
 use std::time::Duration;
 
 use auditorium_contract::{
+    backpressure::Thresholds,
     choice::{BodyStorageType, LogLevel},
     setting::*,
     transport::TransportType,
@@ -21,7 +22,6 @@ use crate::{
     bodies::BlobSettings,
     message::record::Keeping,
     monitor::logging::LogFormat,
-    pipeline::backpressure::Thresholds,
     search::SearchSettings,
     store::DatabaseSettings,
     transport::{TransportSettings, tls::TlsFiles},

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use auditorium_contract::{
+    backpressure::Thresholds,
     choice::{BodyStorageType, Product, SearchEngine},
     setting::*,
     value::{self, InvalidValue},
@@ -12,7 +13,6 @@ use super::{Environment, HOUR, Result, SECOND, SettingError, required};
 use crate::{
     bodies::{Account, BlobSettings},
     message::record::Keeping,
-    pipeline::backpressure::Thresholds,
     search::SearchSettings,
     store::DatabaseSettings,
 };

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Mutex, time::Duration};
 
+use auditorium_contract::backpressure::{Cache, WriteTimes};
 use mongodb::{
     Database,
     bson::{Bson, doc},
@@ -9,15 +10,6 @@ use mongodb::{
 use tokio::time::Instant;
 
 use crate::lock;
-
-/// WiredTiger's cache, in shares of its size.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Cache {
-    /// Changed and not yet written out.
-    pub dirty: f64,
-    /// In use at all.
-    pub used: f64,
-}
 
 /// `None` if the server or the user's roles do not show it.
 pub(super) async fn cache(database: &Database) -> Option<Cache> {
@@ -47,17 +39,6 @@ struct Writes {
     begun: u64,
     finished: u32,
     finished_time: Duration,
-}
-
-/// The writes since the last reading.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct WriteTimes {
-    /// The mean of those that succeeded.
-    pub mean: Option<Duration>,
-    /// The age of the oldest that is under way.
-    pub oldest: Option<Duration>,
-    /// How many are under way.
-    pub under_way: usize,
 }
 
 /// An attempt that is under way until this is dropped.

@@ -6,7 +6,7 @@ pub mod document;
 mod error;
 pub mod failed_imports;
 mod lease;
-pub mod load;
+mod load;
 mod packing;
 mod product;
 mod records;
@@ -16,9 +16,10 @@ mod writes;
 
 use std::{future::IntoFuture, sync::Arc, time::Duration};
 
+use auditorium_contract::backpressure::Cache;
 use mongodb::{Collection, Database, bson::RawDocumentBuf};
 
-use self::load::{Cache, WriteClock};
+use self::load::WriteClock;
 pub use self::{
     connect::DatabaseSettings,
     deadline::Deadline,

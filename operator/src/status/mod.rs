@@ -1,30 +1,69 @@
 //! Builds the status, in the conventions that Flux, Helm and `kubectl wait` read.
 
+mod facts;
+mod news;
+
 use auditorium_contract::{tuning::Tuning, value::show_duration};
-use auditorium_crds::{AuditInstanceStatus, BodyWriterStatus, TuningStatus};
+use auditorium_crds::{AuditInstanceStatus, BodyWriterStatus, DatabaseStatus, ScalingStatus, TuningStatus};
 use jiff::Timestamp;
 use k8s_openapi::{
     api::apps::v1::Deployment,
     apimachinery::pkg::apis::meta::v1::{Condition, Time},
 };
 
-use crate::health::{Health, State};
+use self::facts::Fact;
+pub use self::news::{news, news_of};
+use crate::{
+    children::{self, Role},
+    health::{Health, State},
+    instance::Instance,
+    plan::Plan,
+    scaling::Decision,
+    steering::{Choice, Steering, with_reason},
+};
 
 const READY: &str = "Ready";
+const RECONCILING: &str = "Reconciling";
+const STALLED: &str = "Stalled";
 
 /// What was applied. Without it, the status keeps what it last said about the workers.
 pub struct Applied {
-    pub deployment: Deployment,
-    pub tuning: Tuning,
-    pub api_url: String,
+    deployment: Deployment,
+    tuning: Tuning,
+    api_url: String,
+    selector: String,
+    scaling: ScalingStatus,
+    database: Option<DatabaseStatus>,
+    /// `None` until the pods have been looked at.
+    facts: Option<Vec<Fact>>,
+    pub recommendation: Option<Decision>,
+    pub ignores_replicas: bool,
 }
 
-pub fn ready_condition(status: &AuditInstanceStatus) -> Option<&Condition> {
-    status.conditions.iter().find(|condition| condition.type_ == READY)
+impl Applied {
+    pub fn new(instance: &Instance, plan: &Plan, deployment: Deployment, steering: &Steering, choice: Choice) -> Self {
+        let labels = children::selector_labels(instance, Role::Ingest);
+        let scaling = with_reason(instance.status().scaling, choice.decision.reason);
+        Self {
+            deployment,
+            tuning: plan.tuning,
+            api_url: children::api_url(instance, plan),
+            selector: labels.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(","),
+            scaling: ScalingStatus { observed_replicas: Some(plan.asked_replicas), ..scaling },
+            database: steering.database.clone(),
+            facts: facts::about(choice.decision.reason, steering),
+            recommendation: steering.recommendation().filter(|_| plan.ingests),
+            ignores_replicas: !plan.is_external,
+        }
+    }
+}
+
+fn condition<'a>(status: &'a AuditInstanceStatus, kind: &str) -> Option<&'a Condition> {
+    status.conditions.iter().find(|condition| condition.type_ == kind)
 }
 
 pub fn is_ready_at(status: &AuditInstanceStatus, generation: i64) -> bool {
-    status.observed_generation == generation && ready_condition(status).is_some_and(|ready| ready.status == "True")
+    status.observed_generation == generation && condition(status, READY).is_some_and(|ready| ready.status == "True")
 }
 
 /// The status that follows `previous`. It equals `previous` if nothing but the time has changed.
@@ -35,30 +74,33 @@ pub fn next(
     applied: Option<&Applied>,
     now: Timestamp,
 ) -> AuditInstanceStatus {
-    let values: &[(&str, &str)] = match health.reason.state() {
-        State::Ready => &[(READY, "True")],
-        State::Reconciling => &[(READY, "False"), ("Reconciling", "True")],
-        State::Stalled => &[(READY, "False"), ("Stalled", "True")],
+    let kinds: &[(&str, bool)] = match health.reason.state() {
+        State::Ready => &[(READY, true)],
+        State::Reconciling => &[(READY, false), (RECONCILING, true)],
+        State::Stalled => &[(READY, false), (STALLED, true)],
     };
-    let conditions = values.iter().map(|&(kind, value)| {
-        let unchanged = previous.conditions.iter().find(|old| old.type_ == kind && old.status == value);
-        Condition {
-            type_: kind.into(),
-            status: value.into(),
-            reason: health.reason.name(),
-            message: health.message.clone(),
-            observed_generation: Some(generation),
-            last_transition_time: unchanged.map_or(Time(now), |old| old.last_transition_time.clone()),
-        }
+    let verdicts =
+        kinds.iter().map(|&(kind, holds)| Fact::new(kind, Some(holds), &health.reason.name(), &health.message));
+    let facts = applied.and_then(|applied| applied.facts.clone()).unwrap_or_else(|| {
+        let informing = previous.conditions.iter().filter(|old| ![READY, RECONCILING, STALLED].contains(&&*old.type_));
+        informing.map(Fact::from).collect()
+    });
+    let conditions = verdicts.chain(facts).map(|Fact { kind, status, reason, message }| {
+        let unchanged = previous.conditions.iter().find(|old| old.type_ == kind && old.status == status);
+        let last_transition_time = unchanged.map_or(Time(now), |old| old.last_transition_time.clone());
+        Condition { type_: kind, status, reason, message, observed_generation: Some(generation), last_transition_time }
     });
     let mut status =
         AuditInstanceStatus { observed_generation: generation, conditions: conditions.collect(), ..previous.clone() };
 
-    if let Some(Applied { deployment, tuning, api_url }) = applied {
+    if let Some(Applied { deployment, tuning, api_url, selector, scaling, database, .. }) = applied {
         let pods = deployment.status.as_ref();
         status.replicas = Some(pods.and_then(|pods| pods.replicas).unwrap_or_default());
         status.ready_replicas = Some(pods.and_then(|pods| pods.ready_replicas).unwrap_or_default());
         status.desired_replicas = deployment.spec.as_ref().and_then(|spec| spec.replicas);
+        status.selector = Some(selector.clone());
+        status.scaling = Some(scaling.clone());
+        status.database = database.clone();
         status.api_url = Some(api_url.clone());
         status.tuning = Some(TuningStatus {
             batch_size: tuning.batch_size.value,

@@ -1,10 +1,6 @@
 //! Decides how many writes the database can take at once: fewer while it is under pressure, then none for a while.
 
-use std::time::Duration;
-
-use tokio::time::Instant;
-
-use crate::store::load::{Cache, WriteTimes};
+use std::time::{Duration, Instant};
 
 /// How long a change is given to show its effect.
 const STEP: Duration = Duration::from_secs(1);
@@ -14,6 +10,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const RELIEF: f64 = 0.7;
 /// WiredTiger makes its clients' own threads evict from here on.
 const FULL_CACHE: f64 = 0.95;
+
+/// A worker is short of CPU once it uses this share of its limit.
+pub const CPU_BOUND: f64 = 0.85;
 
 /// What counts as pressure.
 #[derive(Debug, Clone, Copy)]
@@ -31,6 +30,28 @@ pub struct Reading {
     pub writes: WriteTimes,
     /// The database's cache, where it can be read.
     pub cache: Option<Cache>,
+    /// Whether this worker is short of CPU, which slows its writes whatever the database does.
+    pub is_cpu_bound: bool,
+}
+
+/// The writes since the last reading.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct WriteTimes {
+    /// The mean of those that succeeded.
+    pub mean: Option<Duration>,
+    /// The age of the oldest that is under way.
+    pub oldest: Option<Duration>,
+    /// How many are under way.
+    pub under_way: usize,
+}
+
+/// WiredTiger's cache, in shares of its size.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Cache {
+    /// Changed and not yet written out.
+    pub dirty: f64,
+    /// In use at all.
+    pub used: f64,
 }
 
 /// The kind of pressure.
@@ -111,8 +132,9 @@ fn settling_time(thresholds: &Thresholds, cause: Pressure) -> Duration {
     }
 }
 
-fn level(thresholds: &Thresholds, Reading { writes, cache }: &Reading) -> Level {
+fn level(thresholds: &Thresholds, Reading { writes, cache, is_cpu_bound }: &Reading) -> Level {
     let latency = writes.mean.max(writes.oldest).unwrap_or_default().div_duration_f64(thresholds.write_latency);
+    let latency = if *is_cpu_bound { 0.0 } else { latency };
     let dirt = cache.map_or(0.0, |cache| cache.dirty / thresholds.dirty_cache);
     if dirt >= 1.0 || cache.is_some_and(|cache| cache.used >= FULL_CACHE) {
         Level::High(Pressure::Cache)
@@ -141,7 +163,7 @@ mod tests {
             let mean = (state.allowed > 0).then_some(Duration::from_millis(millis));
             let writes = WriteTimes { mean, oldest: None, under_way: state.allowed };
             let cache = Some(Cache { dirty: f64::from(dirty) / 100.0, used: 0.8 });
-            state = state.next(&THRESHOLDS, &Reading { writes, cache }, now);
+            state = state.next(&THRESHOLDS, &Reading { writes, cache, is_cpu_bound: false }, now);
             assert_eq!(state.cause.is_some(), state.allowed < most);
             state.allowed
         };
@@ -169,8 +191,10 @@ mod tests {
     }
 
     #[test]
-    fn a_write_that_never_ends_counts_as_slow() {
+    fn a_write_that_never_ends_counts_as_slow_unless_the_worker_is_short_of_cpu() {
         let writes = WriteTimes { mean: None, oldest: Some(Duration::from_secs(2)), under_way: 1 };
-        assert_eq!(level(&THRESHOLDS, &Reading { writes, cache: None }), Level::High(Pressure::WriteLatency));
+        let levels =
+            [false, true].map(|is_cpu_bound| level(&THRESHOLDS, &Reading { writes, cache: None, is_cpu_bound }));
+        assert_eq!(levels, [Level::High(Pressure::WriteLatency), Level::Middling]);
     }
 }

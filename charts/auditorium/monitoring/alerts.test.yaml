@@ -1,0 +1,121 @@
+# For `promtool test rules`. Each alert is quiet just before it is due, and then fires.
+rule_files: [alerts.yaml]
+tests:
+  - interval: 1m
+    input_series:
+      - series: 'auditorium_operator_instance_condition{namespace="shop",audit_instance="audit",condition="Ingesting"}'
+        values: 1x10 0x60
+    alert_rule_test:
+      - {alertname: AuditIngestionStalled, eval_time: 12m}
+      - alertname: AuditIngestionStalled
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: shop, audit_instance: audit}
+            exp_annotations: {summary: "shop/audit stores nothing, though messages wait"}
+  - interval: 1m
+    input_series:
+      - series: 'auditorium_operator_instance_condition{namespace="shop",audit_instance="audit",condition="Ready"}'
+        values: 1x10 0x60
+    alert_rule_test:
+      - {alertname: AuditInstanceNotReady, eval_time: 25m}
+      - alertname: AuditInstanceNotReady
+        eval_time: 27m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, audit_instance: audit}
+            exp_annotations: {summary: "shop/audit is not ready"}
+  - interval: 1m
+    input_series:
+      - series: 'auditorium_queue_backlog_messages{namespace="shop",audit_instance="audit",pod="a"}'
+        values: 5000x30 9000x60
+      - series: 'auditorium_queue_backlog_messages{namespace="shop",audit_instance="audit",pod="b"}'
+        values: 5000x30 9000x60
+      - series: 'auditorium_messages_stored_total{namespace="shop",audit_instance="audit",pod="a"}'
+        values: 0+600x90
+      - series: 'auditorium_messages_stored_total{namespace="shop",audit_instance="audit",pod="b"}'
+        values: 0+600x90
+    alert_rule_test:
+      - {alertname: AuditBacklogHigh, eval_time: 45m}
+      - alertname: AuditBacklogHigh
+        eval_time: 47m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, audit_instance: audit}
+            exp_annotations: {summary: "shop/audit is more than five minutes behind"}
+  - interval: 1m
+    input_series:
+      - series: 'auditorium_operator_instance_condition{namespace="shop",audit_instance="audit",condition="StorageSaturated"}'
+        values: 0x10 1x60
+    alert_rule_test:
+      - {alertname: AuditStorageSaturated, eval_time: 40m}
+      - alertname: AuditStorageSaturated
+        eval_time: 42m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, audit_instance: audit}
+            exp_annotations: {summary: "The database limits shop/audit"}
+  - interval: 1m
+    input_series:
+      - series: 'auditorium_operator_instance_condition{namespace="shop",audit_instance="audit",condition="ScalingLimited"}'
+        values: 0x10 1x60
+    alert_rule_test:
+      - {alertname: AuditScalingLimited, eval_time: 40m}
+      - alertname: AuditScalingLimited
+        eval_time: 42m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, audit_instance: audit}
+            exp_annotations: {summary: "shop/audit needs more pods than it can have"}
+  - interval: 1m
+    input_series:
+      - series: 'auditorium_operator_scaling_reason{namespace="shop",audit_instance="audit",reason="Steady"}'
+        values: 1x20 stale
+      - series: 'auditorium_operator_scaling_reason{namespace="shop",audit_instance="audit",reason="MetricsUnavailable"}'
+        values: _x21 1x60
+    alert_rule_test:
+      - {alertname: AuditScalingBlind, eval_time: 30m}
+      - alertname: AuditScalingBlind
+        eval_time: 32m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, audit_instance: audit}
+            exp_annotations: {summary: "The operator cannot read the metrics of shop/audit"}
+  - interval: 1m
+    input_series:
+      - series: 'auditorium_trouble{namespace="shop",audit_instance="audit",component="Search",reason="Incomplete"}'
+        values: 1x5 0x4 1x60
+    alert_rule_test:
+      - {alertname: AuditWorkerTrouble, eval_time: 20m}
+      - alertname: AuditWorkerTrouble
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, audit_instance: audit, component: Search, reason: Incomplete}
+            exp_annotations: {summary: "shop/audit has trouble: Search Incomplete"}
+  - interval: 1m
+    input_series:
+      - series: 'auditorium_failed_imports_total{namespace="shop",audit_instance="audit",reason="Undecodable"}'
+        values: 0x10 1x60
+    alert_rule_test:
+      - {alertname: AuditFailedImports, eval_time: 10m}
+      - alertname: AuditFailedImports
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, audit_instance: audit}
+            exp_annotations: {summary: "shop/audit has set messages aside as failed imports"}
+  - interval: 1m
+    input_series:
+      - series: 'auditorium_index_lag_seconds{namespace="shop",audit_instance="audit"}'
+        values: 1x10 90x60
+    alert_rule_test:
+      - {alertname: AuditSearchLagging, eval_time: 20m}
+      - alertname: AuditSearchLagging
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, audit_instance: audit}
+            exp_annotations: {summary: "New messages of shop/audit take over a minute to become searchable"}
+  - interval: 1m
+    input_series:
+      - series: 'auditorium_operator_leader{pod="a"}'
+        values: 1x10 0x60
+    alert_rule_test:
+      - {alertname: AuditOperatorDown, eval_time: 20m}
+      - alertname: AuditOperatorDown
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "No Auditorium operator is at work"}

@@ -1,0 +1,112 @@
+//! Chooses the number of workers: by what they can do, only while the database has room, and each step as a trial.
+//!
+//! ```text
+//! samples (one for each pod) ─► window ─► load ─► gate (is the database saturated?) ─► law ─► decision
+//! ```
+//!
+//! Nothing here has a clock or does I/O, so the simulation runs the real code.
+
+mod decision;
+mod gate;
+mod law;
+pub mod sample;
+#[cfg(test)]
+mod simulation;
+mod window;
+
+use std::time::Duration;
+
+use auditorium_contract::tuning::Tuning;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use self::decision::{Decision, Reason};
+use self::{
+    gate::{Baseline, Gate},
+    law::{Law, Observation, Trials},
+    sample::Sample,
+    window::Window,
+};
+
+/// What the user asks of the autoscaler.
+#[derive(Debug, Clone, Copy)]
+pub struct Policy {
+    pub min_replicas: i32,
+    pub max_replicas: i32,
+    /// The time between two ticks.
+    pub interval: Duration,
+    pub stabilization: Duration,
+    pub max_write_latency: Duration,
+    pub tuning: Tuning,
+}
+
+impl Policy {
+    pub fn clamp(&self, replicas: i32) -> i32 {
+        replicas.min(self.max_replicas).max(self.min_replicas)
+    }
+}
+
+/// The pods, as their Deployment counts them.
+#[derive(Debug, Clone, Copy)]
+pub struct Fleet {
+    pub replicas: i32,
+    pub ready: i32,
+    pub is_rolling_out: bool,
+}
+
+/// What outlasts a restart of the operator.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    trials: Trials,
+    baseline: Option<Baseline>,
+}
+
+/// The outcome of a tick.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Verdict {
+    pub decision: Decision,
+    /// Whether the database is what limits ingestion.
+    pub is_storage_the_limit: bool,
+    /// Whether messages wait and none is stored. `None` if the metrics cannot be read.
+    pub is_stalled: Option<bool>,
+}
+
+/// One instance's autoscaler.
+#[derive(Debug, Clone)]
+pub struct Scaler {
+    window: Window,
+    gate: Gate,
+    law: Law,
+}
+
+impl Scaler {
+    /// `seed` keeps instances that share a database from making their trials in step.
+    pub fn new(Memory { trials, baseline }: Memory, seed: u64) -> Self {
+        Self { window: Window::default(), gate: Gate::new(baseline), law: Law::new(trials, seed) }
+    }
+
+    pub fn memory(&self) -> Memory {
+        Memory { trials: self.law.trials.clone(), baseline: self.gate.baseline }
+    }
+
+    /// Takes the samples of the ready pods that answered.
+    pub fn tick(&mut self, policy: &Policy, fleet: Fleet, samples: &[Sample], now: Timestamp) -> Verdict {
+        let has_metrics =
+            samples.len() as i64 * 2 >= fleet.ready.into() && samples.iter().any(|sample| sample.queued.is_some());
+        let load = self.window.add(policy, samples, now).filter(|load| has_metrics && load.pods * 2 >= fleet.ready);
+        if let Some(load) = &load {
+            self.gate.note(policy, load);
+        }
+        let is_saturated = self.gate.is_saturated;
+        let decision = self.law.decide(policy, &Observation { fleet, has_metrics, load, is_saturated }, now);
+        if self.law.take_doubt_of_latency() {
+            self.gate.baseline = None;
+        }
+        Verdict {
+            decision,
+            is_storage_the_limit: is_saturated || self.law.trials.has_added_in_vain,
+            is_stalled: has_metrics.then(|| load.is_some_and(|load| load.is_stalled)),
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! What one scrape of one worker says.
+
+use auditorium_contract::metric::{self, Metric};
+use auditorium_crds::DatabaseStatus;
+use jiff::Timestamp;
+
+#[derive(Debug, Clone, Default)]
+pub struct Sample {
+    /// Changes with the pod, and when its container restarts.
+    pub process: String,
+    pub at: Timestamp,
+    pub counters: Counters,
+    /// The messages in the queue, which all pods share.
+    pub queued: Option<f64>,
+    /// The messages that this pod has taken and not yet made searchable.
+    pub held: f64,
+    pub cpu_limit: f64,
+    pub database: Option<DatabaseStatus>,
+    pub is_troubled: bool,
+}
+
+macro_rules! counters {
+    ($($name:ident),+) => {
+        /// Totals since the process started, or their growth between two samples.
+        #[derive(Debug, Clone, Copy, Default)]
+        pub struct Counters { $(pub $name: f64,)+ }
+
+        impl Counters {
+            /// `None` if one of them has been reset, or is no number.
+            pub fn since(&self, earlier: &Self) -> Option<Self> {
+                let growth = |growth: f64| (growth.is_finite() && growth >= 0.0).then_some(growth);
+                Some(Self { $($name: growth(self.$name - earlier.$name)?,)+ })
+            }
+        }
+    };
+}
+
+counters! {
+    stored, writes, write_seconds, overloaded_writes, record_batches, record_seconds, body_batches, body_seconds,
+    index_seconds, window_full_seconds, held_back_seconds, cpu_seconds, throttled_seconds
+}
+
+impl Sample {
+    /// Reads Prometheus text. `None` if it is not a worker's.
+    pub fn parse(pod: &str, text: &str, at: Timestamp) -> Option<Self> {
+        let page = Page::new(text);
+        let sum = |metric: Metric, labels: &[&str]| page.values(metric.name, labels).sum();
+        let only = |name: &str| page.values(name, &[]).next();
+        let [records, bodies, index] = [r#"stage="records""#, r#"stage="bodies""#, r#"stage="index""#];
+        let retried = |reason| sum(metric::RETRIES, &[r#"component="Database""#, reason]);
+        let counters = Counters {
+            stored: only(metric::MESSAGES_STORED.name)?,
+            writes: only(&format!("{}_count", metric::WRITE_DURATION.name))?,
+            write_seconds: only(&format!("{}_sum", metric::WRITE_DURATION.name))?,
+            overloaded_writes: retried(r#"reason="Timeout""#) + retried(r#"reason="Overloaded""#),
+            record_batches: sum(metric::BATCHES, &[records]),
+            record_seconds: sum(metric::STAGE_BUSY_SECONDS, &[records]),
+            body_batches: sum(metric::BATCHES, &[bodies]),
+            body_seconds: sum(metric::STAGE_BUSY_SECONDS, &[bodies]),
+            index_seconds: sum(metric::STAGE_BUSY_SECONDS, &[index]),
+            window_full_seconds: sum(metric::WINDOW_FULL_SECONDS, &[]),
+            held_back_seconds: sum(metric::BACKPRESSURE_SECONDS, &[r#"state="throttled""#])
+                + sum(metric::BACKPRESSURE_SECONDS, &[r#"state="paused""#]),
+            cpu_seconds: only(metric::CPU_SECONDS.name)?,
+            throttled_seconds: sum(metric::CPU_THROTTLED_SECONDS, &[]),
+        };
+        let label = |name| page.label(metric::DATABASE_INFO.name, name).map(|text| format!("{text:.64}"));
+        Some(Self {
+            process: format!("{pod}/{}", only("process_start_time_seconds").unwrap_or_default()),
+            at,
+            counters,
+            queued: only(metric::QUEUE_BACKLOG.name),
+            held: sum(metric::IN_FLIGHT_MESSAGES, &[]) + sum(metric::UNINDEXED_MESSAGES, &[]),
+            cpu_limit: only(metric::CPU_LIMIT.name)?,
+            database: label("product")
+                .zip(label("version"))
+                .map(|(product, version)| DatabaseStatus { product, version }),
+            is_troubled: sum(metric::TROUBLE, &[]) > 0.0,
+        })
+    }
+
+    /// Whether its gauges are numbers that can be true.
+    pub fn is_sound(&self) -> bool {
+        let gauges = [self.held, self.queued.unwrap_or_default(), self.cpu_limit];
+        gauges.iter().all(|value| value.is_finite() && *value >= 0.0) && self.cpu_limit > 0.0
+    }
+}
+
+/// Each series as its name, its labels and its value.
+struct Page<'a>(Vec<(&'a str, &'a str, f64)>);
+
+impl<'a> Page<'a> {
+    fn new(text: &'a str) -> Self {
+        let series = text.lines().filter(|line| !line.starts_with('#')).filter_map(|line| {
+            let (series, value) = line.rsplit_once(' ')?;
+            let (name, labels) = series.split_once('{').unwrap_or((series, ""));
+            Some((name, labels, value.parse().ok()?))
+        });
+        Self(series.collect())
+    }
+
+    fn values(&self, name: &str, wanted: &[&str]) -> impl Iterator<Item = f64> {
+        let matching = self.0.iter().filter(move |it| it.0 == name && wanted.iter().all(|label| it.1.contains(label)));
+        matching.map(|it| it.2)
+    }
+
+    fn label(&self, name: &str, label: &str) -> Option<&'a str> {
+        let (_, labels, _) = self.0.iter().find(|it| it.0 == name && it.2 > 0.0)?;
+        labels.split_once(&format!("{label}=\""))?.1.split('"').next()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PAGE: &str = r#"# HELP auditorium_messages_stored_total Messages made durable: 7
+auditorium_messages_stored_total 500
+auditorium_write_duration_seconds_count 10
+auditorium_write_duration_seconds_sum 0.25
+auditorium_cpu_seconds_total 1.5
+auditorium_cpu_limit_cores 0.5
+auditorium_batches_total{stage="records",trigger="age"} 3
+auditorium_batches_total{stage="records",trigger="size"} 7
+auditorium_batches_total{stage="bodies",trigger="size"} 2
+auditorium_retries_total{component="Database",reason="Timeout"} 4
+auditorium_retries_total{component="Bodies",reason="Timeout"} 9
+auditorium_database_info{product="Atlas",version="8.0.4"} 1
+"#;
+
+    #[test]
+    fn series_are_summed_by_label_and_a_missing_backlog_is_not_zero() {
+        let read = |text: &str| Sample::parse("pod", text, Timestamp::UNIX_EPOCH);
+        let Sample { counters, queued, database, .. } = read(PAGE).unwrap();
+        assert_eq!([counters.stored, counters.record_batches, counters.overloaded_writes], [500.0, 10.0, 4.0]);
+        assert_eq!((queued, database.unwrap().version.as_str()), (None, "8.0.4"));
+        let with_backlog = format!("{PAGE}auditorium_queue_backlog_messages{{queue=\"a b\"}} 12\n");
+        assert_eq!(read(&with_backlog).unwrap().queued, Some(12.0));
+        assert!(read("<html>Not found</html>").is_none());
+    }
+}

@@ -1,0 +1,161 @@
+//! Turns the last few samples of each pod into the load on the whole instance.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use auditorium_contract::backpressure::CPU_BOUND;
+use jiff::Timestamp;
+
+use super::{
+    Policy,
+    sample::{Counters, Sample},
+};
+
+/// The intervals over which the load is measured.
+pub const TICKS: usize = 4;
+/// Backpressure counts once it has held a pod back for this share of the time.
+const HELD_BACK: f64 = 0.05;
+
+/// Rates are in messages a second.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Load {
+    /// The pods that the figures come from.
+    pub pods: i32,
+    pub rate: f64,
+    pub arrivals: f64,
+    /// The messages that cannot be found yet, wherever they are.
+    pub backlog: f64,
+    /// How many pods' worth of work is being done.
+    pub busy_pods: f64,
+    /// Whether anything was stored in the last interval.
+    pub is_flowing: bool,
+    /// Whether messages waited throughout and none was stored.
+    pub is_stalled: bool,
+    /// The mean write, as seen by pods that have CPU to spare.
+    pub write: Option<Write>,
+    /// The share of writes that timed out or were refused for overload.
+    pub overloaded_share: f64,
+    pub is_held_back: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Write {
+    pub seconds: f64,
+    pub batch_size: f64,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Window {
+    pods: BTreeMap<String, VecDeque<(Timestamp, Counters)>>,
+    backlogs: VecDeque<Backlog>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Backlog {
+    at: Timestamp,
+    queued: f64,
+    total: f64,
+}
+
+/// What one pod did over the window.
+struct Work {
+    seconds: f64,
+    done: Counters,
+    cpu_share: f64,
+    is_flowing: bool,
+}
+
+impl Window {
+    /// Gives `None` until there are two readings to compare.
+    pub fn add(&mut self, policy: &Policy, samples: &[Sample], now: Timestamp) -> Option<Load> {
+        let interval = policy.interval.as_secs_f64();
+        let is_recent = |at: Timestamp| now.duration_since(at).as_secs_f64().abs() <= interval * (2 * TICKS) as f64;
+        self.backlogs.retain(|backlog| is_recent(backlog.at));
+        self.pods.retain(|_, history| {
+            history.retain(|(at, _)| is_recent(*at));
+            !history.is_empty()
+        });
+
+        let samples: Vec<_> = samples.iter().filter(|sample| sample.is_sound()).collect();
+        let work: Vec<_> = samples.iter().filter_map(|sample| self.note(sample)).collect();
+        // Each pod reads the same queue, within the same second.
+        let mut readings: Vec<_> = samples.iter().filter_map(|sample| sample.queued).collect();
+        readings.sort_by(f64::total_cmp);
+        let queued = *readings.get(readings.len() / 2)?;
+        let total = queued + samples.iter().map(|sample| sample.held).sum::<f64>();
+        push(&mut self.backlogs, Backlog { at: now, queued, total });
+
+        let first = self.backlogs.front()?;
+        let seconds = Some(now.duration_since(first.at).as_secs_f64()).filter(|&it| it > 0.0 && !work.is_empty())?;
+        let sum = |part: &dyn Fn(&Work) -> f64| work.iter().map(part).sum::<f64>();
+        let rate = sum(&|pod| pod.done.stored / pod.seconds);
+        // Pods that leave a long queue unread are full, even if for a reason that no metric shows.
+        let are_full = self.backlogs.iter().all(|backlog| backlog.queued > rate * interval);
+        let overloaded = sum(&|pod| pod.done.overloaded_writes);
+        Some(Load {
+            pods: work.len() as i32,
+            rate,
+            arrivals: (rate + (total - first.total) / seconds).max(0.0),
+            backlog: total,
+            busy_pods: sum(&|pod| if are_full { 1.0 } else { pod.fullness(policy) }),
+            is_flowing: work.iter().any(|pod| pod.is_flowing),
+            is_stalled: rate == 0.0 && self.backlogs.len() > TICKS && self.backlogs.iter().all(|it| it.total > 0.0),
+            write: mean_write(policy, &work),
+            overloaded_share: overloaded / (overloaded + sum(&|pod| pod.done.writes)).max(1.0),
+            is_held_back: work.iter().any(|pod| pod.done.held_back_seconds > HELD_BACK * pod.seconds),
+        })
+    }
+
+    fn note(&mut self, sample: &Sample) -> Option<Work> {
+        let history = self.pods.entry(sample.process.clone()).or_default();
+        let latest = history.back().and_then(|(_, last)| sample.counters.since(last));
+        // Counters that went back may come forward again, so they are no start to measure from.
+        if latest.is_none() && !history.is_empty() {
+            history.clear();
+            return None;
+        }
+        push(history, (sample.at, sample.counters));
+        let (then, first) = history.front()?;
+        let seconds = Some(sample.at.duration_since(*then).as_secs_f64()).filter(|&seconds| seconds > 0.0)?;
+        let done = sample.counters.since(first)?;
+        let cpu_share = done.cpu_seconds / seconds / sample.cpu_limit;
+        Some(Work { seconds, done, cpu_share, is_flowing: latest?.stored > 0.0 })
+    }
+}
+
+impl Work {
+    /// The share of its tightest resource that the pod uses.
+    fn fullness(&self, Policy { tuning, .. }: &Policy) -> f64 {
+        let done = &self.done;
+        // A writer that is busy with small batches has room for larger ones.
+        let stage = |seconds: f64, batches: f64, size: u32, slots: u32| {
+            seconds / f64::from(slots) * (done.stored / batches.max(1.0) / f64::from(size)).min(1.0)
+        };
+        let records = stage(done.record_seconds, done.record_batches, tuning.batch_size.value, tuning.writers.value);
+        let bodies = tuning
+            .body_writer
+            .map_or(0.0, |it| stage(done.body_seconds, done.body_batches, it.batch_size.value, it.writers.value));
+        let busiest = records.max(bodies).max(done.index_seconds).max(done.window_full_seconds) / self.seconds;
+        busiest.max(self.cpu_share).min(1.0)
+    }
+
+    /// The time of its writes, less what they may have spent frozen at the pod's CPU limit.
+    fn database_seconds(&self, policy: &Policy) -> f64 {
+        (self.done.write_seconds - self.done.throttled_seconds * f64::from(policy.tuning.writers.value)).max(0.0)
+    }
+}
+
+fn mean_write(policy: &Policy, work: &[Work]) -> Option<Write> {
+    let sum = |part: &dyn Fn(&Work) -> f64| work.iter().filter(|pod| pod.cpu_share < CPU_BOUND).map(part).sum::<f64>();
+    let writes = sum(&|pod| pod.done.writes);
+    (writes > 0.0).then(|| Write {
+        seconds: sum(&|pod| pod.database_seconds(policy)) / writes,
+        batch_size: (sum(&|pod| pod.done.stored) / sum(&|pod| pod.done.record_batches).max(1.0)).max(1.0),
+    })
+}
+
+fn push<T>(history: &mut VecDeque<T>, item: T) {
+    history.push_back(item);
+    if history.len() > TICKS + 1 {
+        history.pop_front();
+    }
+}

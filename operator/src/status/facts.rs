@@ -1,0 +1,82 @@
+//! The conditions that inform, and never change `Ready`.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+
+use crate::{
+    observe::Trouble,
+    scaling::{Reason, Verdict},
+    steering::Steering,
+};
+
+pub const INGESTING: &str = "Ingesting";
+const SCALING_ACTIVE: &str = "ScalingActive";
+const SCALING_LIMITED: &str = "ScalingLimited";
+const STORAGE_SATURATED: &str = "StorageSaturated";
+
+/// A condition without its times.
+#[derive(Debug, Clone)]
+pub struct Fact {
+    pub kind: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+}
+
+impl Fact {
+    pub fn new(kind: &str, holds: Option<bool>, reason: &str, message: &str) -> Self {
+        let status = holds.map_or("Unknown", |holds| if holds { "True" } else { "False" });
+        Self { kind: kind.into(), status: status.into(), reason: reason.into(), message: message.into() }
+    }
+
+    fn because(kind: &str, holds: Option<bool>, reason: Reason) -> Self {
+        Self::new(kind, holds, reason.name(), reason.message())
+    }
+}
+
+impl From<&Condition> for Fact {
+    fn from(condition: &Condition) -> Self {
+        let Condition { type_, status, reason, message, .. } = condition.clone();
+        Self { kind: type_, status, reason, message }
+    }
+}
+
+/// `chosen` is the reason for the present count.
+pub fn about(chosen: Reason, steering: &Steering) -> Option<Vec<Fact>> {
+    use Reason::*;
+    if matches!(chosen, Suspended | IngestionDisabled) {
+        return Some(vec![Fact::because(SCALING_ACTIVE, Some(false), chosen)]);
+    }
+    let verdict = steering.verdict?;
+    let active = match chosen {
+        External | NoWorkers | MetricsUnavailable => Fact::because(SCALING_ACTIVE, Some(false), chosen),
+        _ => Fact::new(SCALING_ACTIVE, Some(true), "MetricsAvailable", "The operator sets the number of pods"),
+    };
+    let limited = match verdict.decision.reason {
+        reason @ (AtMaximum | CapacityUnavailable) => Fact::because(SCALING_LIMITED, Some(true), reason),
+        _ => {
+            Fact::new(SCALING_LIMITED, Some(false), "WithinLimits", "Neither maxReplicas nor the cluster is in the way")
+        }
+    };
+    let saturated = match verdict.is_storage_the_limit {
+        _ if verdict.is_stalled.is_none() => unknown(STORAGE_SATURATED),
+        true => Fact::because(STORAGE_SATURATED, Some(true), StorageSaturated),
+        false => Fact::new(STORAGE_SATURATED, Some(false), "StorageHealthy", "The database keeps up"),
+    };
+    Some(vec![ingesting(verdict, steering.trouble.as_ref()), active, limited, saturated])
+}
+
+/// Trouble alone is no stall, as most of it is retried within moments.
+fn ingesting(verdict: Verdict, trouble: Option<&Trouble>) -> Fact {
+    match (verdict.is_stalled, trouble) {
+        (Some(false), _) => Fact::new(INGESTING, Some(true), "Storing", "Messages are stored as they arrive"),
+        (_, Some(Trouble { component, reason, message })) => {
+            Fact::new(INGESTING, Some(false), &format!("{component}{reason}"), &format!("Nothing is stored: {message}"))
+        }
+        (Some(true), None) => Fact::because(INGESTING, Some(false), Reason::IngestionStalled),
+        (None, None) => unknown(INGESTING),
+    }
+}
+
+fn unknown(kind: &str) -> Fact {
+    Fact::new(kind, None, Reason::MetricsUnavailable.name(), "Too few workers' metrics can be read")
+}

@@ -1,0 +1,173 @@
+//! Chooses an instance's count of workers, from its spec or its autoscaler, and keeps what was last seen of them.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use auditorium_crds::{DatabaseStatus, ScalingStatus};
+use jiff::Timestamp;
+use k8s_openapi::{api::apps::v1::Deployment, apimachinery::pkg::apis::meta::v1::Time};
+
+use crate::{
+    instance::Instance,
+    observe::{Sighting, Trouble},
+    plan::Plan,
+    scaling::{Decision, Fleet, Reason, Scaler, Verdict},
+};
+
+/// An external autoscaler is given this many ticks to follow a recommendation.
+const STANDING_TICKS: u8 = 4;
+/// The parts of a worker without which nothing is stored, from the likeliest cause down.
+const ESSENTIAL: [&str; 5] = ["Database", "Bodies", "Indexing", "Sending", "Transport"];
+
+#[derive(Debug, Clone)]
+pub struct Steering {
+    pub uid: String,
+    scaler: Scaler,
+    /// `None` until the pods have been looked at.
+    pub verdict: Option<Verdict>,
+    /// A change that was recommended, and for how many more ticks.
+    standing: Option<(i32, u8)>,
+    pub trouble: Option<Trouble>,
+    pub start_up_trouble: Option<Trouble>,
+    pub database: Option<DatabaseStatus>,
+}
+
+/// The count to apply.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Choice {
+    pub decision: Decision,
+    /// The count until now, if that was another.
+    pub before: Option<i32>,
+}
+
+impl Steering {
+    /// From the status. Memory in a form that this release does not know only costs a trial.
+    pub fn restore(instance: &Instance) -> Self {
+        let status = instance.status();
+        let memory = status.scaling.and_then(|scaling| serde_json::from_str(&scaling.memory?).ok()).unwrap_or_default();
+        let seed = BuildHasherDefault::<DefaultHasher>::new().hash_one(instance.uid());
+        Self {
+            uid: instance.uid().into(),
+            scaler: Scaler::new(memory, seed),
+            verdict: None,
+            standing: None,
+            trouble: None,
+            start_up_trouble: None,
+            database: status.database,
+        }
+    }
+
+    pub fn choose(
+        &mut self,
+        plan: &Plan,
+        live: Option<&Deployment>,
+        sighting: Option<Sighting>,
+        now: Timestamp,
+    ) -> Choice {
+        let fleet = live.map(fleet);
+        let decided = fleet.zip(sighting).map(|(fleet, sighting)| self.tick(plan, fleet, sighting, now));
+        let current = fleet.map(|fleet| fleet.replicas);
+        let decision = plan.fixed_count.or(decided).unwrap_or_else(|| {
+            let replicas = plan.policy.clamp(current.unwrap_or_default());
+            let reason = match current {
+                Some(current) if current != replicas => Reason::OutOfBounds,
+                _ => self.verdict.map_or(Reason::Settling, |verdict| verdict.decision.reason),
+            };
+            Decision { replicas, reason }
+        });
+        Choice { decision, before: current.filter(|&current| current != decision.replicas) }
+    }
+
+    /// What the autoscaler asks for, whether or not it has the say.
+    pub fn recommendation(&self) -> Option<Decision> {
+        let decision = self.verdict?.decision;
+        Some(Decision { replicas: self.standing.map_or(decision.replicas, |(replicas, _)| replicas), ..decision })
+    }
+
+    /// The status that records a change of count.
+    pub fn record(&self, previous: Option<ScalingStatus>, reason: Reason, now: Timestamp) -> ScalingStatus {
+        let memory = serde_json::to_string(&self.scaler.memory()).ok();
+        ScalingStatus { last_scale_time: Some(Time(now)), memory, ..with_reason(previous, reason) }
+    }
+
+    fn tick(&mut self, plan: &Plan, fleet: Fleet, sighting: Sighting, now: Timestamp) -> Decision {
+        let Sighting { samples, troubles, start_up_troubles, database } = sighting;
+        let verdict = self.scaler.tick(&plan.policy, fleet, &samples, now);
+        let decision = self.verdict.insert(verdict).decision;
+        self.standing = match self.standing {
+            _ if decision.replicas != fleet.replicas => Some((decision.replicas, STANDING_TICKS)),
+            Some((replicas, ticks)) if ticks > 1 => Some((replicas, ticks - 1)),
+            _ => None,
+        };
+        self.trouble = foremost(self.trouble.take(), troubles);
+        self.start_up_trouble = foremost(self.start_up_trouble.take(), start_up_troubles);
+        self.database = database.or(self.database.take());
+        decision
+    }
+}
+
+pub fn with_reason(previous: Option<ScalingStatus>, reason: Reason) -> ScalingStatus {
+    ScalingStatus { reason: reason.name().into(), message: reason.message().into(), ..previous.unwrap_or_default() }
+}
+
+fn fleet(deployment: &Deployment) -> Fleet {
+    let status = deployment.status.clone().unwrap_or_default();
+    let [pods, updated, ready] =
+        [status.replicas, status.updated_replicas, status.ready_replicas].map(Option::unwrap_or_default);
+    let replicas = deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or_default();
+    Fleet { replicas, ready, is_rolling_out: updated < pods }
+}
+
+/// A trouble that lasts keeps its first wording, which may otherwise differ with each attempt.
+fn foremost(known: Option<Trouble>, troubles: Vec<Trouble>) -> Option<Trouble> {
+    let lasts =
+        |known: &Trouble| troubles.iter().any(|it| (&it.component, &it.reason) == (&known.component, &known.reason));
+    let of = |component: &&str| troubles.iter().filter(|it| it.component == *component).min().cloned();
+    known.filter(lasts).or_else(|| ESSENTIAL.iter().find_map(of))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::fixtures::{instance, plan};
+
+    fn deployment(replicas: i32) -> Deployment {
+        serde_json::from_value(json!({"spec": {"replicas": replicas}})).unwrap()
+    }
+
+    fn chosen(changes: Value, current: Option<i32>) -> (i32, Reason, Option<i32>) {
+        let (mut steering, live) = (Steering::restore(&instance(json!({}))), current.map(deployment));
+        let Choice { decision, before } =
+            steering.choose(&plan(changes).unwrap(), live.as_ref(), None, Timestamp::UNIX_EPOCH);
+        (decision.replicas, decision.reason, before)
+    }
+
+    #[test]
+    fn the_count_starts_at_the_minimum_and_stays_within_the_bounds() {
+        let spec = json!({"replicas": 7, "scaling": {"minReplicas": 2, "maxReplicas": 4}});
+        let counts = [None, Some(0), Some(3), Some(9)].map(|current| chosen(spec.clone(), current).0);
+        assert_eq!(counts, [2, 2, 3, 4]);
+    }
+
+    #[test]
+    fn suspending_wins_over_an_external_count_which_knows_no_bounds() {
+        let mut spec = json!({"replicas": 12, "scaling": {"mode": "external"}});
+        assert_eq!(chosen(spec.clone(), Some(3)), (12, Reason::External, Some(3)));
+        spec["suspend"] = json!(true);
+        assert_eq!(chosen(spec, Some(3)), (0, Reason::Suspended, Some(3)));
+    }
+
+    #[test]
+    fn a_lasting_trouble_keeps_its_wording_and_the_database_comes_first() {
+        let trouble = |component: &str, message: &str| Trouble {
+            component: component.into(),
+            reason: "Timeout".into(),
+            message: message.into(),
+        };
+        let seen = vec![trouble("Primary", "a"), trouble("Transport", "b"), trouble("Database", "c")];
+        assert_eq!(foremost(None, seen.clone()).unwrap().message, "c");
+        assert_eq!(foremost(Some(trouble("Database", "first")), seen).unwrap().message, "first");
+        assert_eq!(foremost(Some(trouble("Database", "first")), vec![trouble("Primary", "a")]), None);
+    }
+}
