@@ -12,18 +12,19 @@ WORKSPACE := --locked --workspace
 DEMO := $(TARGET)/$(PROFILE:dev=debug)/demo
 DEMO_IMAGE := $(TARGET)/$(if $(filter release,$(PROFILE)),image,image-$(PROFILE)).tar
 SCRIPTS := tests/scripts
+CLUSTER_TESTS := $(SCRIPTS)/with-cluster "$(TARGET)/image-dev.tar" cargo test $(WORKSPACE) --offline --test cluster --
 
-.PHONY: help demo test test-local test-cluster bench image generate lint
+.PHONY: help demo test test-local test-cluster bench bench-cluster image generate lint
 .NOTPARALLEL:
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-13s %s\n", $$1, $$2}' Makefile
 
-demo: ## Watch messages flow through a disposable cluster; PROFILE=release for optimised binaries
+demo: ## Watch messages flow and pods scale on a disposable cluster; PROFILE=release for optimised binaries
 	@$(SCRIPTS)/install servers
 	cargo build $(WORKSPACE) --profile $(PROFILE) --bin audit-worker --bin audit-operator --bin demo
 	@if $(SCRIPTS)/with-cluster --check; then \
-	  $(SCRIPTS)/image --profile $(PROFILE) && exec $(SCRIPTS)/with-cluster "$(DEMO_IMAGE)" "$(DEMO)"; \
+	  $(SCRIPTS)/image --profile $(PROFILE) && exec $(SCRIPTS)/with-cluster "$(DEMO_IMAGE)" "$(DEMO)" $(ARGS); \
 	else \
 	  exec "$(DEMO)" --worker-alone; \
 	fi
@@ -35,18 +36,26 @@ test-local: ## Run the unit tests, and the worker against real servers
 	cargo build $(WORKSPACE) --bin audit-worker
 	cargo test $(WORKSPACE)
 
-# These tests mostly wait, so more of them run at once than a small machine has cores.
+# Most of these tests only wait, so more run at once than a small machine has cores. Those that install an operator of
+# their own need a cluster without the shared one.
 test-cluster: ## Run the charts and the operator on a disposable cluster
 	@$(SCRIPTS)/with-cluster --check
-	@$(SCRIPTS)/install servers
+	@$(SCRIPTS)/install servers monitoring
 	$(SCRIPTS)/image --profile dev
 	cargo test $(WORKSPACE) --test cluster --no-run
-	$(SCRIPTS)/with-cluster "$(TARGET)/image-dev.tar" cargo test $(WORKSPACE) --offline --test cluster -- --test-threads=4
+	$(CLUSTER_TESTS) --skip installs:: --test-threads=4
+	$(CLUSTER_TESTS) installs:: --test-threads=1
 
-bench: ## Measure the whole path; ARGS=--help lists the options
+bench: ## Measure everything; ARGS=--help lists the parts
 	@$(SCRIPTS)/install servers bench
-	cargo build --release --workspace --bin audit-worker --bin bench
+	cargo build --release $(WORKSPACE) --bin audit-worker --bin bench
 	"$(TARGET)/release/bench" $(ARGS)
+	$(if $(ARGS),,$(MAKE) bench-cluster)
+
+bench-cluster: image ## Measure only scaling and the operator, on a disposable cluster
+	@$(SCRIPTS)/install servers
+	cargo build --release $(WORKSPACE) --bin bench
+	$(SCRIPTS)/with-cluster "$(TARGET)/image.tar" "$(TARGET)/release/bench" pods operator
 
 image: ## Write target/image.tar, without Docker
 	$(SCRIPTS)/image
@@ -57,13 +66,14 @@ generate: ## Rewrite the CRD, the OpenAPI document and the references in docs/ f
 	AUDITORIUM_GENERATE=1 cargo test $(WORKSPACE) --lib references
 
 # --all-targets leaves out the cluster tests, as they run only when named.
-lint: ## Check the Rust, the scripts, the charts and the Python
-	@$(SCRIPTS)/install lint
+lint: ## Check the Rust, the scripts, the charts, the alerts and the Python
+	@$(SCRIPTS)/install lint monitoring
 	cargo fmt --all --check
 	cargo clippy $(WORKSPACE) --all-targets -- --deny warnings
 	cargo clippy $(WORKSPACE) --test cluster -- --deny warnings
 	"$(CACHE)/lint/bin/shellcheck" .ci/run $(SCRIPTS)/*
 	"$(CACHE)/lint/bin/helm" lint --strict charts/*
+	"$(CACHE)/monitoring/bin/promtool" test rules charts/auditorium/monitoring/alerts.test.yaml
 	"$(CACHE)/python-lint/bin/ruff" check tests/bench
 	"$(CACHE)/python-lint/bin/ruff" format --check tests/bench
 	"$(CACHE)/python-lint/bin/mypy" --strict tests/bench/*.py

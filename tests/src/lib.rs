@@ -11,6 +11,7 @@ pub mod issuer;
 pub mod link;
 pub mod messages;
 pub mod process;
+pub mod publisher;
 pub mod queue;
 pub mod rig;
 pub mod servers;
@@ -23,6 +24,7 @@ use std::time::{Duration, Instant};
 pub use self::{
     api::Api,
     messages::{Message, workload},
+    publisher::{Pace, Publisher},
     queue::Queue,
     rig::Rig,
     servers::{Azurite, Mongo, Rabbit},

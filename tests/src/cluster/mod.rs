@@ -1,5 +1,6 @@
 //! Drives the cluster that `tests/scripts/with-cluster` started, as a user would: with `kubectl` and `helm`.
 
+mod gauge;
 mod namespace;
 mod service;
 
@@ -8,7 +9,11 @@ use std::process::Stdio;
 use anyhow::{Context, Result, ensure};
 use tokio::{io::AsyncWriteExt, process::Command, sync::OnceCell};
 
-pub use self::{namespace::Namespace, service::ServiceProxy};
+pub use self::{
+    gauge::{Gauge, Reading, slow_down},
+    namespace::Namespace,
+    service::ServiceProxy,
+};
 use crate::{Mongo, Rabbit, process::test_file};
 
 /// The namespace and the Helm release of the operator.

@@ -1,5 +1,7 @@
 //! One namespace of the test cluster.
 
+use std::fmt::Display;
+
 use anyhow::Result;
 use serde_json::{Value, json};
 
@@ -20,6 +22,11 @@ impl Namespace {
         Ok(namespace)
     }
 
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// Runs `kubectl` here and returns its output.
     pub async fn kubectl(&self, arguments: &[&str]) -> Result<String> {
         run("kubectl", &self.name, arguments, "").await
@@ -36,9 +43,35 @@ impl Namespace {
         Ok(serde_json::from_str(&run("kubectl", &self.name, &arguments, &object.to_string()).await?)?)
     }
 
+    /// Has the API server check YAML documents as if they were applied.
+    pub async fn check(&self, documents: &str) -> Result<()> {
+        let arguments = ["apply", "--server-side", "--force-conflicts", "--dry-run=server", "--filename=-"];
+        run("kubectl", &self.name, &arguments, documents).await.map(drop)
+    }
+
+    /// Runs `helm` with these values.
+    pub async fn helm_with(&self, arguments: &[&str], values: &Value) -> Result<String> {
+        run("helm", &self.name, &[arguments, &["--values=-"]].concat(), &values.to_string()).await
+    }
+
+    /// Reads the metrics of a pod.
+    pub async fn metrics(&self, pod: &str) -> Result<String> {
+        self.kubectl(&["get", "--raw", &format!("/api/v1/namespaces/{}/pods/{pod}:9090/proxy/metrics", self.name)])
+            .await
+    }
+
+    /// The name of the pod that holds the Lease of the operator installed here; empty if none does.
+    pub async fn leader(&self) -> Result<String> {
+        self.kubectl(&["get", "lease/auditorium-operator", "--output=jsonpath={.spec.holderIdentity}"]).await
+    }
+
     /// Applies the Secret `name`, with the keys that the instance chart expects. The database has this namespace's name.
     pub async fn apply_connection_strings(&self, name: &str, servers: &Servers) -> Result<()> {
-        let database = format!("{}/{}", servers.mongo.url(), self.name);
+        self.apply_secret(name, servers, &format!("{}/{}", servers.mongo.url(), self.name)).await
+    }
+
+    /// The same, with any database.
+    pub async fn apply_secret(&self, name: &str, servers: &Servers, database: &str) -> Result<()> {
         let strings = json!({"transport": servers.rabbit.connection_string(), "database": database});
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": strings});
         self.apply(&secret).await.map(drop)
@@ -62,6 +95,11 @@ impl Namespace {
         let objects = self.kubectl(&["get", "auditinstances,deployments,pods,events"]).await.unwrap_or_default();
         let logs = self.kubectl(&["logs", "--selector=app.kubernetes.io/name=audit-worker"]).await.unwrap_or_default();
         Err(error.context(format!("the namespace holds:\n{objects}\n{logs}")))
+    }
+
+    /// Waits until the field of an object at a JSONPath has this value.
+    pub async fn wait_for(&self, object: &str, path: &str, value: impl Display) -> Result<()> {
+        self.wait(object, &format!("jsonpath={{{path}}}={value}")).await
     }
 
     /// Opens a way to the API of the instance `name`, and waits until it answers.

@@ -2,9 +2,10 @@
 
 mod azurite;
 mod mongo;
+mod prometheus;
 mod rabbit;
 
-pub use self::{azurite::Azurite, mongo::Mongo, rabbit::Rabbit};
+pub use self::{azurite::Azurite, mongo::Mongo, prometheus::Prometheus, rabbit::Rabbit};
 
 /// Where servers listen, outside the test cluster.
 pub const LOOPBACK: &str = "127.0.0.1";

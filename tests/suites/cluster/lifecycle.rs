@@ -64,15 +64,12 @@ async fn an_instance_is_installed_retuned_repaired_and_deleted_and_loses_no_mess
 }
 
 #[tokio::test]
-async fn an_applied_instance_turns_ready_once_its_secret_arrives() -> Result<()> {
+async fn an_applied_instance_starts_with_its_minimum_of_pods() -> Result<()> {
     let (namespace, servers) = tokio::try_join!(namespace("applied"), servers())?;
     let changes =
         json!({"instanceName": "Sales.Audit", "transport": {"auditQueue": "sales"}, "scaling": {"minReplicas": 2}});
-    namespace.apply(&instance(changes)).await?;
-    let message = reaches(&namespace, "Reconciling", "WaitingForSecret").await?;
-    assert!(message.starts_with("Secret \"audit\" does not exist"), "{message}");
-
     namespace.apply_connection_strings("audit", servers).await?;
+    namespace.apply(&instance(changes)).await?;
     namespace.wait(INSTANCE, "condition=Ready").await?;
     let row = namespace.kubectl(&["get", INSTANCE, "--no-headers"]).await?;
     assert_eq!(row.split_whitespace().collect::<Vec<_>>()[..5], ["audit", "True", "2", "2", "RolledOut"]);

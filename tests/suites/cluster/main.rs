@@ -1,7 +1,12 @@
 //! The charts, the CRD and the operator on a real cluster. Run under `tests/scripts/with-cluster`.
 
 mod api_pods;
+mod external;
+mod gitops;
+mod installs;
 mod lifecycle;
+mod monitoring;
 mod ownership;
+mod secrets;
 mod support;
 mod validation;

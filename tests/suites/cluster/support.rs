@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use auditorium_tests::{
     cluster::{Namespace, install_operator},
+    process::test_file,
     until,
 };
 use serde_json::{Value, json};
@@ -11,6 +12,7 @@ pub const INSTANCE: &str = "auditinstance/audit";
 pub const DEPLOYMENT: &str = "deployment/audit";
 pub const SERVICE: &str = "service/audit";
 pub const BUDGET: &str = "poddisruptionbudget/audit";
+pub const WORKERS: &str = "--selector=app.kubernetes.io/name=audit-worker";
 
 pub async fn namespace(name: &str) -> Result<Namespace> {
     install_operator().await?;
@@ -32,7 +34,9 @@ pub fn instance(changes: Value) -> Value {
 
 fn merge(target: &mut Value, changes: Value) {
     match changes {
-        Value::Object(fields) => fields.into_iter().for_each(|(name, value)| merge(&mut target[name], value)),
+        Value::Object(fields) if target.is_object() => {
+            fields.into_iter().for_each(|(name, value)| merge(&mut target[name], value));
+        }
         other => *target = other,
     }
 }
@@ -40,17 +44,38 @@ fn merge(target: &mut Value, changes: Value) {
 /// Waits until the present spec has `condition` for `reason`, checks the conventions, and returns the message.
 pub async fn reaches(namespace: &Namespace, condition: &str, reason: &str) -> Result<String> {
     let generation = namespace.get(INSTANCE).await?["metadata"]["generation"].clone();
-    namespace.wait(INSTANCE, &format!("jsonpath={{.status.observedGeneration}}={generation}")).await?;
-    namespace
-        .wait(INSTANCE, &format!("jsonpath={{.status.conditions[?(@.type==\"{condition}\")].reason}}={reason}"))
-        .await?;
+    namespace.wait_for(INSTANCE, ".status.observedGeneration", &generation).await?;
+    gives_reason(namespace, condition, reason).await?;
 
     let conditions = namespace.get(INSTANCE).await?["status"]["conditions"].clone();
     let listed = conditions.as_array().context("no conditions")?;
-    let actual: Vec<Value> =
-        listed.iter().map(|it| json!([it["type"], it["status"], it["observedGeneration"]])).collect();
+    let verdicts =
+        listed.iter().filter(|it| ["Ready", "Reconciling", "Stalled"].iter().any(|kind| it["type"] == *kind));
+    let actual: Vec<Value> = verdicts.map(|it| json!([it["type"], it["status"], it["observedGeneration"]])).collect();
     assert_eq!(actual, [json!(["Ready", "False", generation]), json!([condition, "True", generation])]);
     Ok(conditions[0]["message"].as_str().context("no message")?.to_owned())
+}
+
+pub async fn gives_reason(namespace: &Namespace, condition: &str, reason: &str) -> Result<()> {
+    namespace.wait_for(INSTANCE, &format!(".status.conditions[?(@.type==\"{condition}\")].reason"), reason).await
+}
+
+/// Each worker pod's name, and how often it has restarted.
+pub async fn workers(namespace: &Namespace) -> Result<Vec<String>> {
+    let fields =
+        "--output=jsonpath={range .items[*]}{.metadata.name}/{.status.containerStatuses[0].restartCount} {end}";
+    let pods = namespace.kubectl(&["get", "pods", WORKERS, fields]).await?;
+    Ok(pods.split_whitespace().map(str::to_owned).collect())
+}
+
+/// The documents of a YAML text.
+pub fn documents(text: &str) -> Result<Vec<Value>> {
+    Ok(serde_yaml::Deserializer::from_str(text).map(serde::Deserialize::deserialize).collect::<Result<_, _>>()?)
+}
+
+/// The text of a file of the checkout.
+pub fn read(path: &str) -> Result<String> {
+    Ok(std::fs::read_to_string(test_file("..").join(path))?)
 }
 
 /// Waits for an Event of the instance with this reason.

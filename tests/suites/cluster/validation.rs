@@ -43,7 +43,10 @@ async fn values_are_accepted_as_people_type_them_and_the_rest_is_defaulted() -> 
         })))
         .await?;
     assert_eq!(created["status"], json!({"observedGeneration": -1}));
-    assert_eq!(created["spec"]["scaling"], json!({"minReplicas": 1, "maxReplicas": 8}));
+    assert_eq!(
+        created["spec"]["scaling"],
+        json!({"mode": "Auto", "minReplicas": 1, "maxReplicas": 8, "interval": "15s"})
+    );
     assert_eq!(created["spec"]["transport"]["auditQueue"], "audit");
 
     reaches(&namespace, "Reconciling", "WaitingForSecret").await?;

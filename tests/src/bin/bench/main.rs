@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, reason = "a broken benchmark should stop at once")]
 
 mod baseline;
+mod cluster;
 mod drain;
 mod growth;
 mod index;
@@ -18,7 +19,7 @@ use clap::{Parser, ValueEnum};
 /// Measures the worker. Nothing else should run meanwhile.
 #[derive(Parser)]
 struct Arguments {
-    /// The parts to run; all by default
+    /// The parts to run; by default, all that need no cluster
     parts: Vec<Part>,
 }
 
@@ -48,12 +49,17 @@ enum Part {
     Growth,
     /// Queries and memory as splits multiply
     Splits,
+    /// Four pods against one; `make bench-cluster` runs it
+    Pods,
+    /// The operator with many instances; `make bench-cluster` runs it
+    Operator,
 }
 
 #[tokio::main]
 async fn main() {
     let Arguments { parts } = Arguments::parse();
-    for part in if parts.is_empty() { Part::value_variants() } else { &parts } {
+    let local = Part::value_variants().iter().copied().filter(|part| !matches!(part, Part::Pods | Part::Operator));
+    for part in if parts.is_empty() { local.collect() } else { parts } {
         match part {
             Part::Store => spine::store().await,
             Part::Paced => spine::paced().await,
@@ -67,6 +73,8 @@ async fn main() {
             Part::TextIndex => persistence::text_index().await,
             Part::Facet => persistence::facet().await,
             Part::Backpressure => persistence::backpressure().await,
+            Part::Pods => cluster::pods().await.unwrap(),
+            Part::Operator => cluster::operator().await.unwrap(),
         }
     }
 }

@@ -1,20 +1,23 @@
 //! The demo on the cluster of `tests/scripts/with-cluster`.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use auditorium_tests::{
-    Queue,
-    cluster::{Namespace, OPERATOR, TIMEOUT, install_operator, servers},
+    Pace, Queue,
+    cluster::{Gauge, Namespace, OPERATOR, TIMEOUT, install_operator, servers},
 };
 
 use crate::{
     narration::{heading, is_watched, say, step},
+    scaling,
     traffic::Traffic,
 };
 
 const NAMESPACE: &str = "demo";
 const INSTANCE: &str = "audit";
 
-pub async fn run() -> Result<()> {
+pub async fn run(chart: Option<PathBuf>) -> Result<()> {
     let servers = step("Starting RabbitMQ and MongoDB", servers()).await?;
     step("Installing the operator", async {
         say(&format!("$ helm install {OPERATOR} charts/auditorium --wait"));
@@ -25,7 +28,7 @@ pub async fn run() -> Result<()> {
     let namespace = Namespace::create(NAMESPACE).await?;
     namespace.apply_connection_strings(INSTANCE, servers).await?;
     step("Creating an AuditInstance, tuned for 2,000 messages a second", async {
-        tune(&namespace, "install", 2000).await?;
+        deploy(&namespace, "install", "--set spec.targetMessageIngestionRate=2000").await?;
         show(&namespace, "get auditinstances,deployments,services,poddisruptionbudgets").await
     })
     .await?;
@@ -35,11 +38,21 @@ pub async fn run() -> Result<()> {
     step("Publishing a shop's audit messages", traffic.flow()).await;
     traffic.show_newest().await?;
 
-    step("Retuning for 5,000 a second: the pod is replaced while messages flow", async {
-        tokio::join!(biased; tune(&namespace, "upgrade", 5000), traffic.flow()).0?;
-        show(&namespace, &format!("events --for auditinstance/{INSTANCE}")).await
+    step("Giving each pod a tenth of a core: the pod is replaced while messages flow", async {
+        let upgrade = deploy(&namespace, "upgrade --reuse-values", scaling::SETTINGS);
+        traffic.publisher.during(Pace::PerSecond(10), upgrade).await
     })
     .await?;
+
+    let gauge = Gauge::new(&namespace, &queue, servers).await;
+    let rows = scaling::run(&gauge, &mut traffic.publisher, servers).await?;
+    if let Some(file) = chart {
+        std::fs::write(file, crate::chart::draw(&rows))?;
+    }
+    heading("What the operator did");
+    show(&namespace, &format!("events --for auditinstance/{INSTANCE}")).await?;
+    service.answers().await;
+    traffic.confirm().await;
 
     if is_watched() {
         let entrance = std::env::var("AUDITORIUM_TEST_CLUSTER")?;
@@ -52,10 +65,9 @@ pub async fn run() -> Result<()> {
     Ok(())
 }
 
-/// Installs or upgrades the instance's chart, and shows what the operator derived from `rate`.
-async fn tune(namespace: &Namespace, verb: &str, rate: u32) -> Result<()> {
-    let arguments =
-        format!("{verb} {INSTANCE} charts/audit-instance --wait --set spec.targetMessageIngestionRate={rate}");
+/// Installs or upgrades the instance's chart, and shows what the operator derived.
+async fn deploy(namespace: &Namespace, verb: &str, settings: &str) -> Result<()> {
+    let arguments = format!("{verb} {INSTANCE} charts/audit-instance --wait {settings}");
     say(&format!("$ helm {arguments}"));
     namespace.helm(&arguments.split(' ').chain([TIMEOUT]).collect::<Vec<_>>()).await?;
     let tuning = &namespace.get(&format!("auditinstance/{INSTANCE}")).await?["status"]["tuning"];

@@ -1,9 +1,13 @@
 //! What `make demo` shows: audit messages on their way from RabbitMQ, through workers, into MongoDB and out of the API.
 
 mod alone;
+mod chart;
 mod kubernetes;
 mod narration;
+mod scaling;
 mod traffic;
+
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Parser;
@@ -15,15 +19,19 @@ struct Arguments {
     /// Run the worker as a plain process, with no Kubernetes and no operator.
     #[arg(long)]
     worker_alone: bool,
+
+    /// Draw how the pods scaled, as an SVG file.
+    #[arg(long, value_name = "FILE", conflicts_with = "worker_alone")]
+    chart: Option<PathBuf>,
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let Arguments { worker_alone } = Arguments::parse();
+    let Arguments { worker_alone, chart } = Arguments::parse();
     let [interrupt, terminate, hang_up] =
         [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
     let (mut interrupt, mut terminate, mut hang_up) = (interrupt?, terminate?, hang_up?);
-    let demo = async { if worker_alone { alone::run().await } else { kubernetes::run().await } };
+    let demo = async { if worker_alone { alone::run().await } else { kubernetes::run(chart).await } };
     // Dropping the demo stops what it started.
     tokio::select! {
         biased;

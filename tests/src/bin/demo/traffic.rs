@@ -3,49 +3,51 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use auditorium_tests::{Api, Message, Queue, workload};
+use auditorium_tests::{Api, Pace, Publisher, Queue};
 use serde_json::Value;
+use tokio::time::sleep;
 
 use crate::narration::{heading, say};
 
 /// Gentle, as the demo is usually a debug build that shares a small machine with its servers.
 const PER_SECOND: usize = 300;
 const FLOW_SECONDS: usize = 6;
-const TRICKLE_SIZE: usize = 50;
-const TRICKLE_INTERVAL: Duration = Duration::from_secs(5);
+const TRICKLE: Pace = Pace::PerSecond(10);
 /// So that a forgotten demo does not run for ever.
 const TRICKLE_TIME: Duration = Duration::from_hours(1);
 
 pub struct Traffic<'a> {
-    queue: &'a Queue,
+    pub publisher: Publisher<'a>,
     api: &'a Api,
-    published: usize,
 }
 
 impl<'a> Traffic<'a> {
     pub fn new(queue: &'a Queue, api: &'a Api) -> Self {
-        Self { queue, api, published: 0 }
+        Self { publisher: Publisher::new(queue), api }
     }
 
     /// Publishes for some seconds, and returns when the API lists every message.
     pub async fn flow(&mut self) {
-        for second in self.fresh(PER_SECOND * FLOW_SECONDS).chunks(PER_SECOND) {
-            self.queue.publish_at(PER_SECOND, second).await;
-            self.published += second.len();
-            say(&format!("published {:>5}   listed by the API {:>5}", self.published, self.api.total().await));
+        for _ in 0..FLOW_SECONDS {
+            self.publisher.during(Pace::PerSecond(PER_SECOND), sleep(Duration::from_millis(900))).await;
+            say(&format!(
+                "published {:>5}   listed by the API {:>5}",
+                self.publisher.published,
+                self.api.total().await
+            ));
         }
-        self.api.wait_for(self.published).await;
-        say(&format!("All {} are listed.", self.published));
+        self.confirm().await;
+    }
+
+    pub async fn confirm(&self) {
+        self.api.wait_for(self.publisher.published).await;
+        say(&format!("The API lists all {} messages.", self.publisher.published));
     }
 
     /// Keeps a few messages coming. It asks nothing of the API, whose pods the watcher is free to delete.
     pub async fn trickle(&mut self) {
         say("\nA few messages keep coming, for an hour at most. Ctrl-C ends the demo and removes everything.");
-        for _ in 0..TRICKLE_TIME.as_secs() / TRICKLE_INTERVAL.as_secs() {
-            self.queue.publish(self.fresh(TRICKLE_SIZE)).await;
-            self.published += TRICKLE_SIZE;
-            tokio::time::sleep(TRICKLE_INTERVAL).await;
-        }
+        self.publisher.during(TRICKLE, sleep(TRICKLE_TIME)).await;
     }
 
     pub async fn show_newest(&self) -> Result<()> {
@@ -70,12 +72,7 @@ impl<'a> Traffic<'a> {
     pub fn conclude(&self) {
         heading(&format!(
             "That was the demo, with {} messages. docs/install.md sets up your own cluster",
-            self.published
+            self.publisher.published
         ));
-    }
-
-    /// Messages that have not been published before: the count so far is their seed.
-    fn fresh(&self, count: usize) -> Vec<Message> {
-        workload(count, self.published as u64).collect()
     }
 }

@@ -1,0 +1,108 @@
+//! The health that Helm, Flux and Argo CD see, and the examples for them.
+
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use auditorium_tests::{
+    Queue,
+    cluster::{Namespace, TIMEOUT, servers},
+    process::installed,
+};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const EXAMPLES: &str = "docs/examples/gitops";
+
+/// Helm 4 waits by kstatus, as Flux does.
+#[tokio::test]
+async fn a_misspelt_queue_is_not_healthy_until_it_is_corrected() -> Result<()> {
+    let (namespace, servers) = tokio::try_join!(namespace("health"), servers())?;
+    namespace.apply_connection_strings("audit", servers).await?;
+    Queue::declare_conventional(&servers.rabbit, "audit-east").await;
+    let install = async |queue: &str, timeout| {
+        let spec = json!({"transport": {"auditQueue": queue, "createQueues": false}, "scaling": {"interval": "2s"}});
+        let arguments = ["upgrade", "--install", "audit", "charts/audit-instance", "--wait", timeout];
+        namespace.helm_with(&arguments, &json!({"spec": spec})).await
+    };
+
+    install("Audit-East", "--timeout=1s").await.expect_err("it is not ready");
+    let message = reaches(&namespace, "Reconciling", "QueueNotFound").await?;
+    assert!(message.contains("Audit-East"), "{message}");
+    assert_eq!(argo_health(&namespace.get(INSTANCE).await?)?, format!("Progressing: {message}"));
+    let refusal = install("Audit-East", "--timeout=5s").await.expect_err("it is still not ready").to_string();
+    assert!(refusal.contains("InProgress"), "{refusal}");
+
+    install("audit-east", TIMEOUT).await?;
+    let mut ready = namespace.get(INSTANCE).await?;
+    assert!(argo_health(&ready)?.starts_with("Healthy"));
+    ready["metadata"]["generation"] = json!(99);
+    assert!(argo_health(&ready)?.starts_with("Progressing"));
+
+    namespace.patch(INSTANCE, &json!({"spec": {"suspend": true}})).await?;
+    gives_reason(&namespace, "Ready", "Suspended").await?;
+    assert!(argo_health(&namespace.get(INSTANCE).await?)?.starts_with("Suspended"));
+
+    namespace.patch(INSTANCE, &json!({"spec": {"retention": "400d"}})).await?;
+    let message = reaches(&namespace, "Stalled", "InvalidSpec").await?;
+    assert_eq!(argo_health(&namespace.get(INSTANCE).await?)?, format!("Degraded: {message}"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn what_the_examples_would_apply_is_valid() -> Result<()> {
+    let namespace = namespace("gitops").await?;
+    for application in documents(&read(&format!("{EXAMPLES}/argocd/applications.yaml"))?)? {
+        let source = &application["spec"]["source"];
+        check_chart(&namespace, &source["path"], &source["helm"]["valuesObject"]).await?;
+    }
+    let release = &documents(&read(&format!("{EXAMPLES}/flux/operator/release.yaml"))?)?[0]["spec"];
+    check_chart(&namespace, &release["chart"]["spec"]["chart"], &release["values"]).await?;
+
+    let syncs = documents(&read(&format!("{EXAMPLES}/flux/sync.yaml"))?)?;
+    read(&format!("{}/release.yaml", text(&syncs[1]["spec"]["path"])?))?;
+    namespace.check(&namespace.kubectl(&["kustomize", text(&syncs[2]["spec"]["path"])?]).await?).await
+}
+
+#[tokio::test]
+async fn the_optional_objects_of_the_charts_are_valid() -> Result<()> {
+    let namespace = namespace("options").await?;
+    let peers = json!([{"namespaceSelector": {"matchLabels": {"team": "sales"}}}]);
+    let policy = json!({"enabled": true, "metricsFrom": peers});
+    let values = json!({"namespaced": true, "dashboard": {"enabled": true}, "networkPolicy": policy});
+    check_chart(&namespace, &json!("charts/auditorium"), &values).await?;
+    let policy = json!({"enabled": true, "apiFrom": peers, "metricsFrom": peers});
+    check_chart(&namespace, &json!("charts/audit-instance"), &json!({"networkPolicy": policy})).await
+}
+
+async fn check_chart(namespace: &Namespace, chart: &Value, values: &Value) -> Result<()> {
+    namespace.check(&namespace.helm_with(&["template", "example", text(chart)?], values).await?).await
+}
+
+fn text(value: &Value) -> Result<&str> {
+    value.as_str().context("the example lacks a path")
+}
+
+/// Runs the health script as Argo CD does: with the object in the global `obj`.
+fn argo_health(object: &Value) -> Result<String> {
+    let patch = &documents(&read(&format!("{EXAMPLES}/argocd/health.yaml"))?)?[0];
+    let script = patch["data"]["resource.customizations.health.auditorium.dev_AuditInstance"].as_str();
+    let program = format!(
+        "obj = {}\nlocal health = (function()\n{}\nend)()\nio.write(health.status, ': ', health.message)",
+        lua(object),
+        script.context("no script")?
+    );
+    let output = Command::new(installed("monitoring/bin/lua")).args(["-e", &program]).output()?;
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+fn lua(value: &Value) -> String {
+    let table = |entries: Vec<String>| format!("{{{}}}", entries.join(","));
+    match value {
+        Value::Object(fields) => table(fields.iter().map(|(name, it)| format!("[{name:?}]={}", lua(it))).collect()),
+        Value::Array(items) => table(items.iter().map(lua).collect()),
+        Value::Null => "nil".into(),
+        other => other.to_string(),
+    }
+}
