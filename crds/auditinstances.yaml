@@ -407,7 +407,7 @@ spec:
                 description: The least severe events that workers log. The default is Information. Must be one of Trace, Debug, Information, Warning, Error, Critical, None, in any letter case.
                 type: string
               podTemplate:
-                description: '`metadata` and `spec` of a pod, merged into every worker pod as a strategic merge patch is. The container is called `worker`.'
+                description: '`metadata` and `spec` of a pod, merged into every worker pod. It can add and change fields, but not remove them. The container is called `worker`.'
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               replicas:

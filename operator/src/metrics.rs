@@ -40,9 +40,12 @@ impl Metrics {
             if let Some(replicas) = status.desired_replicas {
                 desired.with_label_values(&[namespace, name]).set(replicas.into());
             }
-            if let Some(Decision { replicas, reason }) = *recommendation {
+            if let Some(Decision { replicas, .. }) = *recommendation {
                 recommended.with_label_values(&[namespace, name]).set(replicas.into());
-                reasons.with_label_values(&[namespace, name, reason.name()]).set(1);
+            }
+            let fixed = status.scaling.as_ref().map(|scaling| scaling.reason.as_str());
+            if let Some(reason) = recommendation.map(|decision| decision.reason.name()).or(fixed) {
+                reasons.with_label_values(&[namespace, name, reason]).set(1);
             }
         }
         TextEncoder::new().encode_to_string(&registry.gather())

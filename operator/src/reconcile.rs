@@ -125,7 +125,15 @@ async fn converge(instance: &mut Arc<Instance>, context: &Context) -> Result<(He
     }
 
     // Pods wait for a missing Secret by themselves. That is the better explanation, also once their deadline is past.
-    let health = secrets.err().unwrap_or(health.explained(plan.is_suspended, steering.start_up_trouble.as_ref()));
+    let was_ready = status::is_ready_at(&instance.status(), instance.generation());
+    let lacking = secrets.err().filter(|trouble| {
+        let is_harmless = trouble.reason == Reason::ApiError && was_ready;
+        if is_harmless {
+            tracing::warn!(instance = instance.name(), "a change of its Secrets would be missed: {}", trouble.message);
+        }
+        !is_harmless
+    });
+    let health = lacking.unwrap_or(health.explained(plan.is_suspended, steering.start_up_trouble.as_ref()));
     Ok((health, Applied::new(instance, &plan, deployment, &steering, choice)))
 }
 

@@ -10,11 +10,9 @@ use crate::{
     instance::Instance,
     observe::{Sighting, Trouble},
     plan::Plan,
-    scaling::{Decision, Fleet, Reason, Scaler, Verdict},
+    scaling::{Advice, Decision, Fleet, Reason, Scaler, Verdict},
 };
 
-/// An external autoscaler is given this many ticks to follow a recommendation.
-const STANDING_TICKS: u8 = 4;
 /// The parts of a worker without which nothing is stored, from the likeliest cause down.
 const ESSENTIAL: [&str; 5] = ["Database", "Bodies", "Indexing", "Sending", "Transport"];
 
@@ -24,8 +22,7 @@ pub struct Steering {
     scaler: Scaler,
     /// `None` until the pods have been looked at.
     pub verdict: Option<Verdict>,
-    /// A change that was recommended, and for how many more ticks.
-    standing: Option<(i32, u8)>,
+    advice: Option<Advice>,
     pub trouble: Option<Trouble>,
     pub start_up_trouble: Option<Trouble>,
     pub database: Option<DatabaseStatus>,
@@ -49,7 +46,7 @@ impl Steering {
             uid: instance.uid().into(),
             scaler: Scaler::new(memory, seed),
             verdict: None,
-            standing: None,
+            advice: None,
             trouble: None,
             start_up_trouble: None,
             database: status.database,
@@ -80,7 +77,7 @@ impl Steering {
     /// What the autoscaler asks for, whether or not it has the say.
     pub fn recommendation(&self) -> Option<Decision> {
         let decision = self.verdict?.decision;
-        Some(Decision { replicas: self.standing.map_or(decision.replicas, |(replicas, _)| replicas), ..decision })
+        Some(Decision { replicas: self.advice.map_or(decision.replicas, |advice| advice.replicas), ..decision })
     }
 
     /// The status that records a change of count.
@@ -93,11 +90,7 @@ impl Steering {
         let Sighting { samples, troubles, start_up_troubles, database } = sighting;
         let verdict = self.scaler.tick(&plan.policy, fleet, &samples, now);
         let decision = self.verdict.insert(verdict).decision;
-        self.standing = match self.standing {
-            _ if decision.replicas != fleet.replicas => Some((decision.replicas, STANDING_TICKS)),
-            Some((replicas, ticks)) if ticks > 1 => Some((replicas, ticks - 1)),
-            _ => None,
-        };
+        self.advice = Advice::next(self.advice, decision, fleet.replicas);
         self.trouble = foremost(self.trouble.take(), troubles);
         self.start_up_trouble = foremost(self.start_up_trouble.take(), start_up_troubles);
         self.database = database.or(self.database.take());

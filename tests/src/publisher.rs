@@ -20,6 +20,8 @@ pub enum Pace {
     Backlog(usize),
     /// About this many a second.
     PerSecond(usize),
+    /// This many at a time, with this pause.
+    Bursts(usize, Duration),
 }
 
 impl<'a> Publisher<'a> {
@@ -44,11 +46,12 @@ impl<'a> Publisher<'a> {
         };
         let rounds = async {
             while !has_ended.get() {
-                let count = match pace {
-                    Pace::Backlog(depth) => depth.saturating_sub(self.queue.ready().await),
-                    Pace::PerSecond(rate) => (rate as f64 * ROUND.as_secs_f64()) as usize,
+                let (count, pause) = match pace {
+                    Pace::Backlog(depth) => (depth.saturating_sub(self.queue.ready().await), ROUND),
+                    Pace::PerSecond(rate) => ((rate as f64 * ROUND.as_secs_f64()) as usize, ROUND),
+                    Pace::Bursts(count, pause) => (count, pause),
                 };
-                tokio::join!(self.publish(count), tokio::time::sleep(ROUND));
+                tokio::join!(self.publish(count), tokio::time::sleep(pause));
             }
         };
         tokio::join!(work, rounds).0

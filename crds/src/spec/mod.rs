@@ -101,8 +101,8 @@ pub struct AuditInstanceSpec {
     #[schemars(transform = rules::not_blank)]
     pub image: Option<String>,
 
-    /// `metadata` and `spec` of a pod, merged into every worker pod as a strategic merge patch is. The container is
-    /// called `worker`.
+    /// `metadata` and `spec` of a pod, merged into every worker pod. It can add and change fields, but not remove
+    /// them. The container is called `worker`.
     pub pod_template: Option<PodTemplate>,
 
     /// The name that the instance reports to ServiceControl. The default is the name of this resource.

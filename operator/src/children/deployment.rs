@@ -66,6 +66,18 @@ mod tests {
     }
 
     #[test]
+    fn an_action_of_another_kind_replaces_ours() {
+        let (lifecycle, probe) =
+            (json!({"preStop": {"exec": {"command": ["x"]}}}), json!({"tcpSocket": {"port": 9090}}));
+        let worker = json!({"name": "worker", "lifecycle": lifecycle, "livenessProbe": probe, "readinessProbe": {"periodSeconds": 9}});
+        let deployment = built(json!({"podTemplate": {"spec": {"containers": [worker]}}}), 1);
+        let container = &deployment["spec"]["template"]["spec"]["containers"][0];
+        assert_eq!(container["lifecycle"], lifecycle);
+        assert_eq!(container["livenessProbe"].get("httpGet"), None);
+        assert_eq!(container["readinessProbe"]["httpGet"]["path"], "/readyz");
+    }
+
+    #[test]
     fn the_selector_is_the_one_that_existing_deployments_have() {
         let expected = json!({"matchLabels": {
             "app.kubernetes.io/name": "audit-worker",

@@ -89,12 +89,27 @@ pub fn secrets_digest(deployment: &Deployment) -> Option<String> {
 }
 
 fn apply_overrides(template: &mut PodTemplateSpec, overrides: &PodTemplateSpec) {
-    // A variable is replaced whole, or it could end up with both a value and a reference.
-    let theirs = overrides.spec.iter().flat_map(|spec| &spec.containers).filter(|it| it.name == CONTAINER_NAME);
-    let replaced: Vec<_> = theirs.flat_map(|it| it.env.iter().flatten()).map(|variable| &variable.name).collect();
-    let ours = template.spec.iter_mut().flat_map(|spec| &mut spec.containers).filter_map(|it| it.env.as_mut());
-    ours.for_each(|variables| variables.retain(|variable| !replaced.contains(&&variable.name)));
+    let theirs = overrides.spec.iter().flat_map(|spec| &spec.containers).find(|it| it.name == CONTAINER_NAME);
+    if let Some((ours, theirs)) = template.spec.as_mut().and_then(|spec| spec.containers.first_mut()).zip(theirs) {
+        make_way(ours, theirs);
+    }
     template.merge_from(overrides.clone());
+}
+
+/// Kubernetes refuses a variable with both a value and a reference, and a probe or hook with two actions.
+fn make_way(ours: &mut Container, theirs: &Container) {
+    let is_theirs = |name: &str| theirs.env.iter().flatten().any(|variable| variable.name == name);
+    ours.env.iter_mut().for_each(|variables| variables.retain(|variable| !is_theirs(&variable.name)));
+    if theirs.lifecycle.as_ref().is_some_and(|lifecycle| lifecycle.pre_stop.is_some()) {
+        ours.lifecycle = None;
+    }
+    let probes =
+        [(&mut ours.readiness_probe, &theirs.readiness_probe), (&mut ours.liveness_probe, &theirs.liveness_probe)];
+    for (ours, theirs) in probes.into_iter().filter_map(|(ours, theirs)| ours.as_mut().zip(theirs.as_ref())) {
+        if theirs.exec.is_some() || theirs.tcp_socket.is_some() || theirs.grpc.is_some() {
+            ours.http_get = None;
+        }
+    }
 }
 
 fn container(role: Role, plan: &Plan, image: &WorkerImage) -> Container {

@@ -16,13 +16,15 @@ const TARGET_FULLNESS: f64 = 0.7;
 const DRAIN_TICKS: f64 = 20.0;
 /// A need that is this close to the count changes nothing.
 const TOLERANCE: f64 = 0.1;
-/// Pods that are not ready after this many ticks are no longer waited for.
+/// Pods that are not ready after this many ticks, a rollout's too, are no longer waited for.
 const START_TICKS: usize = 20;
 const TICKS_BEFORE_ADDING: usize = 2;
 /// Longer than the window, so that an outage is recognised first.
 const TICKS_BEFORE_SHEDDING: usize = window::TICKS + 1;
 /// The first pause after a trial that did not pay. The second is twice as long, and all later ones three times.
 const BLOCK_TICKS: u32 = 20;
+/// After this many ticks, slow writes that leave no backlog are the new normal.
+const TICKS_BEFORE_ACCEPTING: usize = 240;
 /// An added pod must store this share of what the others did.
 const LEAST_GAIN: f64 = 0.25;
 /// A shed pod comes back if this share of its work went with it.
@@ -63,6 +65,7 @@ struct Streaks {
     settled: usize,
     short_of_pods: usize,
     saturated: usize,
+    slow_but_in_time: usize,
 }
 
 #[derive(Debug, Clone)]
@@ -122,10 +125,12 @@ impl Law {
 
     pub fn decide(&mut self, policy: &Policy, seen: &Observation, now: Timestamp) -> Decision {
         let Fleet { replicas, ready, is_rolling_out } = seen.fleet;
-        count(&mut self.streaks.unready, ready < replicas && !is_rolling_out);
+        count(&mut self.streaks.unready, ready < replicas || is_rolling_out);
+        let has_given_up = self.streaks.unready > START_TICKS;
         let is_unchanged = self.last_replicas.replace(replicas) == Some(replicas);
-        let has_its_pods = ready == replicas || self.streaks.unready > START_TICKS;
-        let load = seen.load.filter(|load| !load.is_stalled && !is_rolling_out && ready > 0);
+        let has_its_pods = ready == replicas || has_given_up;
+        // On a full cluster, a rollout goes on only once pods are removed.
+        let load = seen.load.filter(|load| !load.is_stalled && (!is_rolling_out || has_given_up) && ready > 0);
         count(&mut self.streaks.settled, is_unchanged && has_its_pods && load.is_some());
 
         let decision = match load {
@@ -165,9 +170,11 @@ impl Law {
         let hold = |reason| Decision { replicas, reason };
         let is_short = demand.need > f64::from(replicas) * (1.0 + TOLERANCE);
         let is_spare = demand.need < f64::from(replicas) * (1.0 - TOLERANCE) && !demand.is_behind;
-        let lacks_capacity = seen.fleet.ready < replicas;
+        let lacks_capacity = seen.fleet.ready < replicas || seen.fleet.is_rolling_out;
         count(&mut self.streaks.short_of_pods, is_short && load.is_flowing && !seen.is_saturated);
         count(&mut self.streaks.saturated, seen.is_saturated && demand.is_behind);
+        count(&mut self.streaks.slow_but_in_time, seen.is_saturated && !demand.is_behind);
+        self.doubts_latency = self.streaks.slow_but_in_time == TICKS_BEFORE_ACCEPTING;
         let is_proven = demand.is_complete && !demand.is_behind;
         let highest_want =
             self.remember_want(policy, if is_proven { demand.want } else { demand.want.max(replicas) }, now);
@@ -176,8 +183,8 @@ impl Law {
             return hold(Reason::Settling);
         }
         let trial = self.trials.open.take().filter(|trial| trial.to == replicas && demand.is_behind && !lacks_capacity);
-        if let Some(undoing) = trial.and_then(|trial| self.judge(policy, trial, &demand, now)) {
-            return undoing;
+        if let Some(outcome) = trial.and_then(|trial| self.judge(policy, trial, &demand, now)) {
+            return outcome;
         }
         if !demand.is_behind && !seen.is_saturated {
             self.trials = Trials::default();
@@ -226,11 +233,13 @@ impl Law {
     /// Gives the way back, if the trial did not pay.
     fn judge(&mut self, policy: &Policy, trial: Trial, demand: &Demand, now: Timestamp) -> Option<Decision> {
         let Trial { from, to, rate_before } = trial;
+        let gain = (demand.rate / rate_before - 1.0) / (f64::from(to) / f64::from(from) - 1.0);
+        // An estimate is enough to go on slowly, and not enough to remove pods.
         if !demand.is_complete {
             self.trials.step = Some(1);
-            return None;
+            self.trials.open = (to > from && gain < LEAST_GAIN).then_some(trial);
+            return self.trials.open.map(|_| Decision { replicas: to, reason: Reason::MetricsIncomplete });
         }
-        let gain = (demand.rate / rate_before - 1.0) / (f64::from(to) / f64::from(from) - 1.0);
         let reason = match to > from {
             true if gain < LEAST_GAIN => Reason::NoGain,
             false if gain > MOST_LOSS => Reason::PodsWereNeeded,

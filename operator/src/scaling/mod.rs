@@ -6,6 +6,7 @@
 //!
 //! Nothing here has a clock or does I/O, so the simulation runs the real code.
 
+mod advice;
 mod decision;
 mod gate;
 mod law;
@@ -20,7 +21,10 @@ use auditorium_contract::tuning::Tuning;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use self::decision::{Decision, Reason};
+pub use self::{
+    advice::Advice,
+    decision::{Decision, Reason},
+};
 use self::{
     gate::{Baseline, Gate},
     law::{Law, Observation, Trials},
@@ -70,6 +74,8 @@ pub struct Verdict {
     pub is_storage_the_limit: bool,
     /// Whether messages wait and none is stored. `None` if the metrics cannot be read.
     pub is_stalled: Option<bool>,
+    /// Nothing has been seen to be stored, and the readings are too few to call that a stall.
+    pub is_too_early: bool,
 }
 
 /// One instance's autoscaler.
@@ -107,6 +113,7 @@ impl Scaler {
             decision,
             is_storage_the_limit: is_saturated || self.law.trials.has_added_in_vain,
             is_stalled: has_metrics.then(|| load.is_some_and(|load| load.is_stalled)),
+            is_too_early: !self.window.is_full() && load.is_none_or(|load| load.rate == 0.0),
         }
     }
 }

@@ -98,11 +98,15 @@ impl Window {
             backlog: total,
             busy_pods: sum(&|pod| if are_full { 1.0 } else { pod.fullness(policy) }),
             is_flowing: work.iter().any(|pod| pod.is_flowing),
-            is_stalled: rate == 0.0 && self.backlogs.len() > TICKS && self.backlogs.iter().all(|it| it.total > 0.0),
+            is_stalled: rate == 0.0 && self.is_full() && self.backlogs.iter().all(|it| it.total > 0.0),
             write: mean_write(policy, &work),
             overloaded_share: overloaded / (overloaded + sum(&|pod| pod.done.writes)).max(1.0),
             is_held_back: work.iter().any(|pod| pod.done.held_back_seconds > HELD_BACK * pod.seconds),
         })
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.backlogs.len() > TICKS
     }
 
     fn note(&mut self, sample: &Sample) -> Option<Work> {

@@ -28,6 +28,12 @@ impl Fact {
         Self { kind: kind.into(), status: status.into(), reason: reason.into(), message: message.into() }
     }
 
+    /// What it becomes while the operator does not look at the pods, for `reason`.
+    pub fn unobserved(self, reason: &str) -> Self {
+        let holds = (self.kind == SCALING_ACTIVE).then_some(false);
+        Self::new(&self.kind, holds, reason, "The pods are neither watched nor scaled until the instance is corrected")
+    }
+
     fn because(kind: &str, holds: Option<bool>, reason: Reason) -> Self {
         Self::new(kind, holds, reason.name(), reason.message())
     }
@@ -67,7 +73,9 @@ pub fn about(chosen: Reason, steering: &Steering) -> Option<Vec<Fact>> {
 
 /// Trouble alone is no stall, as most of it is retried within moments.
 fn ingesting(verdict: Verdict, trouble: Option<&Trouble>) -> Fact {
-    match (verdict.is_stalled, trouble) {
+    // An operator that starts during an outage must not report its end.
+    let is_stalled = verdict.is_stalled.filter(|_| !verdict.is_too_early || trouble.is_none());
+    match (is_stalled, trouble) {
         (Some(false), _) => Fact::new(INGESTING, Some(true), "Storing", "Messages are stored as they arrive"),
         (_, Some(Trouble { component, reason, message })) => {
             Fact::new(INGESTING, Some(false), &format!("{component}{reason}"), &format!("Nothing is stored: {message}"))
@@ -79,4 +87,22 @@ fn ingesting(verdict: Verdict, trouble: Option<&Trouble>) -> Fact {
 
 fn unknown(kind: &str) -> Fact {
     Fact::new(kind, None, Reason::MetricsUnavailable.name(), "Too few workers' metrics can be read")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::scaling::Decision;
+
+    #[test]
+    fn trouble_counts_until_something_is_seen_to_be_stored() {
+        let trouble = Trouble { component: "Database".into(), reason: "Timeout".into(), message: String::new() };
+        let decision = Decision { replicas: 1, reason: Reason::Settling };
+        let reason = |is_too_early, trouble| {
+            let verdict = Verdict { decision, is_storage_the_limit: false, is_stalled: Some(false), is_too_early };
+            ingesting(verdict, trouble).reason
+        };
+        assert_eq!(reason(true, Some(&trouble)), "DatabaseTimeout");
+        assert_eq!([reason(false, Some(&trouble)), reason(true, None)], ["Storing"; 2]);
+    }
 }

@@ -83,7 +83,8 @@ pub fn next(
         kinds.iter().map(|&(kind, holds)| Fact::new(kind, Some(holds), &health.reason.name(), &health.message));
     let facts = applied.and_then(|applied| applied.facts.clone()).unwrap_or_else(|| {
         let informing = previous.conditions.iter().filter(|old| ![READY, RECONCILING, STALLED].contains(&&*old.type_));
-        informing.map(Fact::from).collect()
+        let is_blind = applied.is_none() && health.reason.state() == State::Stalled;
+        informing.map(Fact::from).map(|it| if is_blind { it.unobserved(&health.reason.name()) } else { it }).collect()
     });
     let conditions = verdicts.chain(facts).map(|Fact { kind, status, reason, message }| {
         let unchanged = previous.conditions.iter().find(|old| old.type_ == kind && old.status == status);
@@ -139,6 +140,17 @@ mod tests {
         let stalled = after(&waiting, 2, InvalidSpec, 20);
         assert_eq!(summary(&stalled), ["Ready=False since 10", "Stalled=True since 20"]);
         assert_eq!(summary(&after(&stalled, 3, RolledOut, 30)), ["Ready=True since 30"]);
+    }
+
+    #[test]
+    fn what_is_no_longer_watched_is_not_claimed() {
+        let mut ready = after(&AuditInstanceStatus::default(), 1, RolledOut, 10);
+        let informing =
+            ["Ingesting", "ScalingActive"].map(|it| Condition { type_: it.into(), ..ready.conditions[0].clone() });
+        ready.conditions.extend(informing);
+        assert_eq!(summary(&after(&ready, 1, ApiError, 20))[2..], summary(&ready)[1..]);
+        let expected = ["Ingesting=Unknown since 20", "ScalingActive=False since 20"];
+        assert_eq!(summary(&after(&ready, 2, InvalidSpec, 20))[2..], expected);
     }
 
     #[test]

@@ -30,3 +30,7 @@ spec:
   prune: true
   wait: true
   timeout: 10m
+---
+apiVersion: v1
+kind: Namespace
+metadata: {name: audit}

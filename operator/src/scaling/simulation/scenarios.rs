@@ -83,6 +83,15 @@ fn the_databases_ceiling_is_found_by_latency_or_by_trials_alone() {
 }
 
 #[test]
+fn a_pod_that_does_not_answer_does_not_hide_the_ceiling() {
+    for mut run in Run::warmed_up(2, 1000.0) {
+        let tamper = |pod, sample| (pod > 0).then_some(sample);
+        run.go(2 * HOUR, &Conditions { is_latency_hidden: true, tamper, ..ceiling() });
+        run.check((5..=10).contains(&run.peak()));
+    }
+}
+
+#[test]
 fn a_scaler_that_looks_at_the_backlog_alone_fails_at_the_ceiling() {
     for mut run in Run::warmed_up(2, 1000.0) {
         run.go(2 * HOUR, &Conditions { scales_on_backlog: true, ..ceiling() });
@@ -182,6 +191,16 @@ fn a_database_that_becomes_distant_is_not_taken_for_saturated_for_ever() {
 }
 
 #[test]
+fn slower_writes_that_leave_no_backlog_become_the_new_normal() {
+    for mut run in Run::warmed_up(5, 3000.0) {
+        let distant = Conditions { latency: 0.08, ..offering(3000.0) };
+        let is_noticed = run.go(10 * MINUTE, &distant).last().verdict.is_storage_the_limit;
+        run.go(HOUR, &distant);
+        run.check(is_noticed && !run.last().verdict.is_storage_the_limit);
+    }
+}
+
+#[test]
 fn workers_that_storage_has_paused_are_neither_busy_nor_idle() {
     for mut run in Run::warmed_up(5, 3000.0) {
         run.go(30 * MINUTE, &Conditions { dirty_cache: 0.3, ..offering(3000.0) });
@@ -211,6 +230,17 @@ fn a_rollout_under_load_stops_the_growth_and_voids_the_trial() {
         // Judged now, the trial would fail.
         run.go(5 * TICK, &Conditions { is_latency_hidden: true, ..offering(6000.0).with_capacity(3000.0) });
         run.check(!run.gave(Reason::NoGain));
+    }
+}
+
+#[test]
+fn a_rollout_that_has_no_room_does_not_stop_the_way_down() {
+    for mut run in Run::warmed_up(5, 3000.0) {
+        let stuck = |rate| Conditions { schedulable: 4, is_rolling_out: true, ..offering(rate) };
+        run.go(10 * MINUTE, &stuck(3000.0));
+        run.check(run.changes().is_empty() && run.last().verdict.decision.reason == Reason::CapacityUnavailable);
+        run.go(HOUR, &stuck(100.0));
+        run.check(run.last().replicas == 1);
     }
 }
 

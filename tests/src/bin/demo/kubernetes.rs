@@ -38,7 +38,7 @@ pub async fn run(chart: Option<PathBuf>) -> Result<()> {
     step("Publishing a shop's audit messages", traffic.flow()).await;
     traffic.show_newest().await?;
 
-    step("Giving each pod a tenth of a core: the pod is replaced while messages flow", async {
+    step("Giving each pod a fifth of a core: the pod is replaced while messages flow", async {
         let upgrade = deploy(&namespace, "upgrade --reuse-values", scaling::SETTINGS);
         traffic.publisher.during(Pace::PerSecond(10), upgrade).await
     })

@@ -10,9 +10,10 @@ use auditorium_tests::{
 
 use crate::narration::{heading, say};
 
-/// With so little CPU the workers are the limit, also on a small machine. The default interval is 15s.
-pub const SETTINGS: &str = "--set spec.resources.limits.cpu=100m,spec.scaling.interval=2s,\
-                            spec.scaling.scaleDownStabilization=6s";
+/// With so little CPU the workers are the limit, also on a small machine. With one writer, a slow database leaves
+/// CPU over. The default interval is 15s.
+pub const SETTINGS: &str = "--set spec.resources.limits.cpu=200m,spec.scaling.maxReplicas=5,spec.scaling.interval=2s,\
+                            spec.scaling.scaleDownStabilization=6s,spec.ingestion.maxParallelWriters=1";
 const ROW_INTERVAL: Duration = Duration::from_secs(3);
 const BACKLOG: Pace = Pace::Backlog(4000);
 const GROWN: u64 = 4;

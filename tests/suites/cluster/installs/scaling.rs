@@ -17,12 +17,13 @@ const INTERVAL: Duration = Duration::from_secs(2);
 const BACKLOG: Pace = Pace::Backlog(4000);
 const OPERATORS: &str = "--selector=app.kubernetes.io/name=audit-operator";
 
-/// So little CPU makes the workers the limit, also on a small machine.
+/// So little CPU makes the workers the limit, also on a small machine. With one writer, a slow database leaves CPU over.
 fn manifest() -> Value {
     instance(json!({
         "transport": {"auditQueue": "amber"},
-        "resources": {"limits": {"cpu": "100m"}},
-        "scaling": {"maxReplicas": MAXIMUM, "interval": "2s", "scaleDownStabilization": "4s"},
+        "ingestion": {"maxParallelWriters": 1},
+        "resources": {"limits": {"cpu": "200m"}},
+        "scaling": {"maxReplicas": MAXIMUM, "interval": "2s", "scaleDownStabilization": "4s", "maxWriteLatency": "500ms"},
     }))
 }
 
@@ -58,7 +59,10 @@ async fn pods_follow_what_they_can_achieve_and_no_message_is_lost() -> Result<()
     another_operator_takes_over(&namespace).await?;
 
     show_pods_to_operator(&namespace, true).await?;
-    publisher.during(Pace::PerSecond(4), namespace.wait_for(INSTANCE, ".status.replicas", 1)).await?;
+    publisher
+        .during(Pace::Bursts(20, 2 * INTERVAL), namespace.wait_for(INSTANCE, ".status.replicas", MAXIMUM - 1))
+        .await?;
+    namespace.wait_for(INSTANCE, ".status.replicas", 1).await?;
     announces(&namespace, "WorkersIdle").await;
     namespace.service("audit").await?.api.wait_for(publisher.published).await;
 

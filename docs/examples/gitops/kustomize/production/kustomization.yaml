@@ -1,6 +1,6 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources: [../base]
+resources: [../base, serviceaccount.yaml]
 patches:
   - patch: |
       apiVersion: auditorium.dev/v1alpha1
