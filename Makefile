@@ -14,7 +14,7 @@ DEMO_IMAGE := $(TARGET)/$(if $(filter release,$(PROFILE)),image,image-$(PROFILE)
 SCRIPTS := tests/scripts
 CLUSTER_TESTS := $(SCRIPTS)/with-cluster "$(TARGET)/image-dev.tar" cargo test $(WORKSPACE) --offline --test cluster --
 
-.PHONY: help demo test test-local test-cluster bench bench-cluster image generate lint
+.PHONY: help demo test test-local test-cluster soak bench bench-cluster image generate lint
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -45,6 +45,11 @@ test-cluster: ## Run the charts and the operator on a disposable cluster
 	cargo test $(WORKSPACE) --test cluster --no-run
 	$(CLUSTER_TESTS) --skip installs:: --test-threads=4
 	$(CLUSTER_TESTS) installs:: --test-threads=1
+
+soak: ## Try to lose one of 2,000,000 messages with 200 faults; ARGS=--help lists the options
+	@$(SCRIPTS)/install servers
+	cargo build --release $(WORKSPACE) --bin audit-worker --bin soak
+	"$(TARGET)/release/soak" $(ARGS)
 
 bench: ## Measure everything; ARGS=--help lists the parts
 	@$(SCRIPTS)/install servers bench

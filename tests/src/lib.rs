@@ -7,6 +7,7 @@
 pub mod api;
 pub mod certificates;
 pub mod cluster;
+pub mod faults;
 pub mod issuer;
 pub mod link;
 pub mod messages;

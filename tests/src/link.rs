@@ -25,6 +25,8 @@ pub enum Condition {
     Silent,
     /// It holds each of the server's answers for this long.
     Slow(Duration),
+    /// It passes requests on, and closes a connection instead of passing on its answer.
+    LosesReplies,
 }
 
 /// Forwards a loopback port to another.
@@ -48,6 +50,11 @@ impl Link {
             }
         });
         Self { port, condition, _accepting: accepting }
+    }
+
+    /// Its `host:port`.
+    pub fn address(&self) -> String {
+        format!("{LOOPBACK}:{}", self.port)
     }
 
     /// Changes what it does, for open connections too.
@@ -80,8 +87,10 @@ async fn pump(
     loop {
         let count = from.read(&mut buffer).await.ok().filter(|&count| count > 0)?;
         let now = *condition.wait_for(|&condition| condition != Condition::Silent).await.ok()?;
-        if let (Condition::Slow(delay), true) = (now, answers) {
-            tokio::time::sleep(delay).await;
+        match now {
+            Condition::Slow(delay) if answers => tokio::time::sleep(delay).await,
+            Condition::LosesReplies if answers => return None,
+            _ => {}
         }
         to.write_all(&buffer[..count]).await.ok()?;
     }

@@ -86,6 +86,17 @@ impl Drop for Daemon {
 #[derive(Debug, Clone, Copy)]
 pub struct Process(pub u32);
 
+/// What a process would have more and more of if it leaked.
+#[derive(Debug, Clone, Copy)]
+pub struct Holdings {
+    /// Its memory.
+    pub resident_mib: u64,
+    /// Its sockets.
+    pub sockets: u64,
+    /// Its file descriptors, sockets included.
+    pub descriptors: u64,
+}
+
 impl Process {
     /// Sends it a signal.
     pub fn signal(self, signal: Signal) {
@@ -102,8 +113,20 @@ impl Process {
 
     /// The most memory that it has had resident, in MiB.
     pub fn peak_memory_mib(self) -> u64 {
+        self.memory_mib("VmHWM:")
+    }
+
+    /// What it holds now.
+    pub fn holdings(self) -> Holdings {
+        let entries = fs::read_dir(format!("/proc/{}/fd", self.0)).unwrap();
+        let targets: Vec<_> = entries.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok()).collect();
+        let sockets = targets.iter().filter(|target| target.to_string_lossy().starts_with("socket:")).count() as u64;
+        Holdings { resident_mib: self.memory_mib("VmRSS:"), sockets, descriptors: targets.len() as u64 }
+    }
+
+    fn memory_mib(self, field: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.0)).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
         line.split_whitespace().next().unwrap().parse::<u64>().unwrap() / 1024
     }
 }

@@ -13,6 +13,7 @@ pub mod outbox;
 pub mod pipeline;
 #[cfg(test)]
 mod references;
+mod sabotage;
 pub mod search;
 pub mod settings;
 pub mod storage;

@@ -40,15 +40,24 @@ impl Mongo {
 
     /// Starts the replica set `rs`, and waits until it has a primary.
     pub async fn replica_set(size: usize) -> Vec<Arc<Self>> {
+        let members = Self::members(size).await;
+        members[0].initiate(members.iter().map(|member| member.address())).await;
+        members
+    }
+
+    /// Starts servers that wait for [`Self::initiate`].
+    pub async fn members(size: usize) -> Vec<Arc<Self>> {
         let arguments = ["--replSet", "rs", "--wiredTigerCacheSizeGB", "0.5", "--oplogSize", "1000"];
         let starting = (0..size).map(async |_| Arc::new(Self::start_with(LOOPBACK, Self::VERSION, &arguments).await));
-        let members = futures::future::join_all(starting).await;
-        let hosts: Vec<_> = (0..).zip(&members).map(|(id, it)| doc! {"_id": id, "host": it.address()}).collect();
+        futures::future::join_all(starting).await
+    }
+
+    /// Makes the replica set `rs` of these addresses, and waits until it has a primary.
+    pub async fn initiate(&self, addresses: impl Iterator<Item = String>) {
+        let hosts: Vec<_> = (0..).zip(addresses).map(|(id, address)| doc! {"_id": id, "host": address}).collect();
         let timing = doc! {"electionTimeoutMillis": 4000, "heartbeatIntervalMillis": 500};
-        members[0].admin(doc! {"replSetInitiate": {"_id": "rs", "members": hosts, "settings": timing}}).await;
-        let has_primary = async || members[0].admin(doc! {"hello": 1}).await.contains_key("primary");
-        crate::until("a primary", has_primary).await;
-        members
+        self.admin(doc! {"replSetInitiate": {"_id": "rs", "members": hosts, "settings": timing}}).await;
+        crate::until("a primary", async || self.admin(doc! {"hello": 1}).await.contains_key("primary")).await;
     }
 
     /// Starts one on `ip`.

@@ -1,6 +1,11 @@
 //! A RabbitMQ node.
 
-use std::{fs, process::Command, sync::Arc};
+use std::{
+    fs,
+    path::PathBuf,
+    process::Command,
+    sync::{Arc, Mutex},
+};
 
 use reqwest::Method;
 use serde_json::Value;
@@ -22,9 +27,10 @@ pub struct Rabbit {
     pub tls_port: u16,
     /// Its management port.
     pub management_port: u16,
-    /// The Erlang machine.
-    pub process: Process,
-    _daemons: [Daemon; 2],
+    command: Command,
+    folder: PathBuf,
+    server: Mutex<Option<Daemon>>,
+    _epmd: Daemon,
 }
 
 impl Rabbit {
@@ -55,8 +61,8 @@ impl Rabbit {
         let mut epmd = Command::new(bin.join("epmd"));
         let epmd = Daemon::start(epmd.args(["-address", LOOPBACK, "-port", &epmd_port.to_string()]), &log);
         wait_for_port("epmd", LOOPBACK, epmd_port).await;
-        let mut server = Command::new(bin.join("rabbitmq-server"));
-        server
+        let mut command = Command::new(bin.join("rabbitmq-server"));
+        command
             .env("PATH", format!("{}:/usr/bin:/bin", bin.display()))
             .env("HOME", &folder)
             .env("ERL_EPMD_PORT", epmd_port.to_string())
@@ -68,11 +74,23 @@ impl Rabbit {
             .env("RABBITMQ_MNESIA_BASE", &folder)
             .env("RABBITMQ_LOG_BASE", &folder)
             .env("RABBITMQ_PID_FILE", folder.join("pid"));
-        let server = Daemon::start(&server, &log);
-        wait_for_port("RabbitMQ", ip, port).await;
-        wait_for_port("RabbitMQ's management API", ip, management_port).await;
-        let process = Process(fs::read_to_string(folder.join("pid")).unwrap().trim().parse().unwrap());
-        Self { ip: ip.into(), port, tls_port, management_port, process, _daemons: [server, epmd] }
+        let rabbit =
+            Self { ip: ip.into(), port, tls_port, management_port, command, folder, server: None.into(), _epmd: epmd };
+        rabbit.restart().await;
+        rabbit
+    }
+
+    /// Kills it with SIGKILL, and starts it again on the same data.
+    pub async fn restart(&self) {
+        self.server.lock().unwrap().take();
+        *self.server.lock().unwrap() = Some(Daemon::start(&self.command, &self.folder.join("rabbitmq.log")));
+        wait_for_port("RabbitMQ", &self.ip, self.port).await;
+        wait_for_port("RabbitMQ's management API", &self.ip, self.management_port).await;
+    }
+
+    /// The Erlang machine.
+    pub fn process(&self) -> Process {
+        Process(fs::read_to_string(self.folder.join("pid")).unwrap().trim().parse().unwrap())
     }
 
     /// Its AMQP URL.

@@ -4,6 +4,7 @@
 
 mod bodies;
 mod failed_imports;
+mod faults;
 mod http;
 mod index;
 mod ingestion;

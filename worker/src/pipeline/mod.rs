@@ -92,6 +92,10 @@ impl Pipeline {
             let previous_returned = std::mem::replace(&mut last_returned, next);
             async move {
                 let (entries, tickets) = batch.into_iter().map(|item| (item.entry, item.ticket)).unzip();
+                if crate::sabotage::is_on("acknowledge-early") {
+                    let _ = durable.send(tickets);
+                    return drop(writer.write(entries).await);
+                }
                 writer.write(entries).await;
                 tokio::spawn(async move {
                     let _ = tokio::time::timeout(OVERTAKING_WAIT, previous_returned).await;

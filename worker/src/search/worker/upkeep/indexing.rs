@@ -132,7 +132,11 @@ impl WorkerEngine {
     /// Takes over the batches of sessions that have ended.
     pub(super) async fn inherit(&self, shift: &Shift) -> Fault {
         loop {
-            let orphans = journal::orphans(&self.ledger).await;
+            let orphans = if crate::sabotage::is_on("skip-fence") {
+                self.ledger.pending_except(&[&shift.session.id]).await
+            } else {
+                journal::orphans(&self.ledger).await
+            };
             if orphans.is_empty() {
                 tokio::time::sleep(super::ROUND).await;
             }

@@ -1,0 +1,72 @@
+//! `make soak`: many faults over many messages, with the time to recover and what a worker holds.
+
+use anyhow::{Result, ensure};
+use auditorium_tests::{
+    faults::{Episode, Load, Modes, Round},
+    process::Holdings,
+};
+use clap::Parser;
+
+const LONGEST_RECOVERY: f64 = 30.0;
+const WRITE_DEADLINE: f64 = 60.0;
+/// Level means that the last quarter of the run holds at most this much of what the second did.
+const LEVEL: f64 = 1.25;
+
+/// Checks that no fault loses, doubles or changes a message.
+#[derive(Parser)]
+struct Arguments {
+    /// Fixes the faults and the messages; by default, a new one
+    #[arg(long)]
+    seed: Option<u64>,
+    /// How often each of the 26 kinds of fault comes
+    #[arg(long, default_value_t = 8)]
+    decks: usize,
+    /// The least number of messages
+    #[arg(long, default_value_t = 2_000_000)]
+    messages: u64,
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let Arguments { seed, decks, messages } = Arguments::parse();
+    // Azurite is too slow to give back more than a few of the bodies.
+    let load = |bodies, per_second, at_least| Load { modes: Modes { bodies, engine: "Worker" }, per_second, at_least };
+    let loads = vec![load("Database", 1800, messages), load("Blob", 25, 0)];
+    let round = Round { seed: seed.unwrap_or_else(|| fastrand::u32(..).into()), decks, overlap: 5, loads };
+    let (episodes, messages) = round.run().await;
+
+    let faults: usize = episodes.iter().map(|episode| episode.faults).sum();
+    println!(
+        "\n{faults} faults in {} episodes, over {messages} messages: none lost, doubled or changed",
+        episodes.len()
+    );
+    let mut is_met = true;
+    for (had_silence, most) in [(false, LONGEST_RECOVERY), (true, LONGEST_RECOVERY + WRITE_DEADLINE)] {
+        let alike = episodes.iter().filter(|episode| episode.had_silence == had_silence);
+        let longest = alike.map(|episode| episode.recovery.as_secs_f64()).fold(0.0, f64::max);
+        println!(
+            "Longest recovery, {} a silence: {longest:.1} s, of {most}",
+            if had_silence { "after" } else { "without" }
+        );
+        is_met &= longest <= most;
+    }
+    let quarter = episodes.len() / 4;
+    let (early, late) = (&episodes[quarter..2 * quarter], &episodes[episodes.len() - quarter..]);
+    let measures: [(_, Measure); 3] =
+        [("MiB", |it| it.resident_mib), ("Connections", |it| it.sockets), ("File descriptors", |it| it.descriptors)];
+    for (name, measure) in measures {
+        let (early, late) = (median(early, measure), median(late, measure));
+        println!("{name} of one worker: {early} in the second quarter, {late} in the last");
+        is_met &= late as f64 <= early as f64 * LEVEL;
+    }
+    ensure!(is_met, "a recovery took too long, or a worker holds more and more");
+    Ok(())
+}
+
+type Measure = fn(&Holdings) -> u64;
+
+fn median(episodes: &[Episode], measure: Measure) -> u64 {
+    let mut values: Vec<_> = episodes.iter().map(|episode| measure(&episode.holdings)).collect();
+    values.sort_unstable();
+    values[values.len() / 2]
+}

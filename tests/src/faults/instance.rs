@@ -1,0 +1,147 @@
+//! One audit instance under test: its workers, its traffic, and what happens to them.
+
+use std::{cell::Cell, time::Duration};
+
+use mongodb::bson::doc;
+use rustix::process::Signal;
+use tokio::{
+    sync::Mutex,
+    time::{Instant, sleep, sleep_until, timeout},
+};
+
+use super::{
+    Checker, Finding, Modes, Traffic,
+    fault::{WORKERS, WorkerFault},
+    feed::Feed,
+    site::Site,
+};
+use crate::{Message, Queue, Rig, Worker, process::installed, unique, until};
+
+const STALL: Duration = Duration::from_secs(16);
+const BURST: Duration = Duration::from_millis(200);
+
+pub struct Instance {
+    pub modes: Modes,
+    pub workers: Vec<Mutex<Worker>>,
+    /// The broker has confirmed every message below this number.
+    pub confirmed: Cell<u64>,
+    rig: Rig,
+    traffic: Traffic,
+    feed: Feed,
+    /// For messages that expire at once, which the checker must never see.
+    brief_queue: String,
+}
+
+impl Instance {
+    pub async fn start(site: &Site, modes: Modes, seed: u64) -> Self {
+        let rig = site.rig().await.with(&modes.settings());
+        let brief_queue = Queue::declare(&site.rabbit, &unique("brief")).await.name;
+        let mut workers = Vec::new();
+        for worker in [(); WORKERS].map(|()| rig.spawn(&[], &[])) {
+            workers.push(Mutex::new(worker.ready().await));
+        }
+        let (traffic, feed) = (Traffic::new(seed), Feed::new(site.rabbit.clone()));
+        Self { modes, workers, confirmed: 0.into(), rig, traffic, feed, brief_queue }
+    }
+
+    /// Publishes `per_second`, for as long as `goes_on` says so of the count so far.
+    pub async fn publish(&self, per_second: u64, goes_on: impl Fn(u64) -> bool) {
+        let mut due = Instant::now();
+        while goes_on(self.confirmed.get()) {
+            let (first, count) = (self.confirmed.get(), (per_second as f64 * BURST.as_secs_f64()) as u64);
+            self.send(first..first + count).await;
+            self.confirmed.set(first + count);
+            due += BURST;
+            sleep_until(due).await;
+        }
+    }
+
+    /// The newest, whose first copies may still be in flight, and some of any age.
+    pub async fn publish_again(&self) {
+        let confirmed = self.confirmed.get();
+        self.send(
+            (confirmed.saturating_sub(300)..confirmed).chain((0..confirmed).step_by(confirmed as usize / 300 + 1)),
+        )
+        .await;
+    }
+
+    async fn send(&self, numbers: impl Iterator<Item = u64>) {
+        let messages: Vec<_> = numbers.map(|number| self.traffic.message(number)).collect();
+        self.feed.send(&self.rig.queue.name, &messages).await;
+    }
+
+    pub async fn strike(&self, index: usize, fault: WorkerFault, lasting: Duration) {
+        let mut worker = self.workers[index].lock().await;
+        match fault {
+            WorkerFault::Stall => {
+                worker.process().signal(Signal::STOP);
+                sleep(STALL).await;
+                return worker.process().signal(Signal::CONT);
+            }
+            WorkerFault::Terminate => worker.stop().await,
+            WorkerFault::KillInSetUp => {
+                worker.kill().await;
+                let mut successor = self.rig.spawn(&["--setup-and-run"], &[]);
+                sleep(lasting / 20).await;
+                successor.kill().await;
+            }
+            WorkerFault::KillInMerge => {
+                let merging = async || worker.metric("stage_busy_seconds_total", &["merge"]).await;
+                let before = merging().await;
+                let _ = timeout(lasting, until("a merge", async || merging().await > before)).await;
+                worker.kill().await;
+            }
+            WorkerFault::Kill | WorkerFault::Skew(_) => worker.kill().await,
+        }
+        *worker = match fault {
+            WorkerFault::Skew(minutes) => {
+                let library = installed("faketime/lib/faketime/libfaketimeMT.so.1").display().to_string();
+                let offset = format!("{minutes:+}m");
+                self.rig.spawn(&[], &[("LD_PRELOAD", &library), ("FAKETIME", &offset), ("DONT_FAKE_MONOTONIC", "1")])
+            }
+            _ => self.rig.spawn(&[], &[]),
+        };
+    }
+
+    /// Early, as a reindexing that ended would repair what the checker is to find.
+    pub async fn kill_in_reindex(&self, lasting: Duration) {
+        let _killed_when_dropped = self.modes.has_own_index().then(|| self.rig.spawn(&["--reindex"], &[]));
+        sleep(lasting / 3).await;
+    }
+
+    pub async fn kill_in_expiry(&self, lasting: Duration) {
+        self.feed.send(&self.brief_queue, &Message::many(&unique("brief"), 100)).await;
+        let settings = [("AuditRetentionPeriod", "1s"), ("ValidateConfig", "false")];
+        let mut worker =
+            self.rig.spawn(&[], &[&settings[..], &[("ServiceBus_AuditQueue", &self.brief_queue)]].concat());
+        sleep(lasting + Duration::from_secs(2)).await;
+        worker.kill().await;
+    }
+
+    /// Returns once each worker has stored something more.
+    pub async fn resumes(&self) {
+        let resumes = async |worker: &Mutex<Worker>| {
+            let worker = worker.lock().await;
+            let before = worker.metric("messages_stored_total", &[]).await;
+            worker.wait_for_metric("messages_stored_total", &[], before as usize + 1).await;
+        };
+        futures::future::join_all(self.workers.iter().map(resumes)).await;
+    }
+
+    /// Waits until all is done, and asks a new worker.
+    pub async fn check(&mut self) -> Vec<Finding> {
+        self.rig.queue = Queue::attach(&self.rig.rabbit, &self.rig.queue.name).await;
+        let workers: Vec<_> = self.workers.iter_mut().map(|worker| &*worker.get_mut()).collect();
+        settle(&self.rig, &workers).await;
+        let reader = self.rig.worker(&[("IngestAuditMessages", "false")]).await;
+        Checker { api: &reader.api, traffic: self.traffic, modes: self.modes }.check(self.confirmed.get()).await
+    }
+}
+
+/// Waits until the queue is empty and no batch is still to be indexed.
+pub async fn settle(rig: &Rig, workers: &[&Worker]) {
+    rig.drained(workers).await;
+    let journal = rig.database.collection::<()>("index_journal");
+    let pending = async || journal.count_documents(doc! {"s": {"$exists": true}}).await.unwrap();
+    until("every batch to be indexed", async || pending().await == 0).await;
+}

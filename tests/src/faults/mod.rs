@@ -1,0 +1,145 @@
+//! Seeded faults against real workers, RabbitMQ, a replica set of three and Azurite, while messages flow.
+//!
+//! The seed fixes which faults come and when. What they meet is up to the scheduler, so a seed may need several runs.
+
+mod checker;
+mod fault;
+mod feed;
+mod instance;
+mod site;
+mod traffic;
+
+use std::{
+    cell::Cell,
+    time::{Duration, Instant},
+};
+
+use futures::future::join_all;
+
+pub use self::{
+    checker::{Checker, Finding, Flaw},
+    instance::settle,
+    traffic::Traffic,
+};
+use self::{
+    fault::{Fault, Strike},
+    instance::Instance,
+    site::Site,
+};
+use crate::process::Holdings;
+
+/// An instance's body storage and search engine, as its settings spell them.
+#[derive(Debug, Clone, Copy)]
+pub struct Modes {
+    /// `Database`, `Blob` or `None`.
+    pub bodies: &'static str,
+    /// `Worker`, `Database` or `None`.
+    pub engine: &'static str,
+}
+
+impl Modes {
+    fn settings(self) -> [(&'static str, &'static str); 2] {
+        [("Database_BodyStorageType", self.bodies), ("SearchEngine", self.engine)]
+    }
+
+    fn keeps_bodies(self) -> bool {
+        self.bodies != "None"
+    }
+
+    fn searches(self) -> bool {
+        self.engine != "None"
+    }
+
+    fn has_own_index(self) -> bool {
+        self.engine == "Worker"
+    }
+}
+
+/// What one instance gets.
+#[derive(Debug, Clone, Copy)]
+pub struct Load {
+    /// How it is set up.
+    pub modes: Modes,
+    /// Messages a second, for as long as faults come.
+    pub per_second: u64,
+    /// It goes on until there have been this many.
+    pub at_least: u64,
+}
+
+/// One run. Its instances share the servers, and so the faults.
+pub struct Round {
+    /// It fixes the faults and the messages.
+    pub seed: u64,
+    /// How often each kind of fault comes.
+    pub decks: usize,
+    /// The most faults at once.
+    pub overlap: usize,
+    /// One for each instance.
+    pub loads: Vec<Load>,
+}
+
+/// Faults that overlapped, and what followed.
+#[derive(Debug)]
+pub struct Episode {
+    /// How many there were.
+    pub faults: usize,
+    /// Whether one was a silent connection.
+    pub had_silence: bool,
+    /// From the end of the last until every worker had stored a message.
+    pub recovery: Duration,
+    /// What the one worker that is never restarted held then.
+    pub holdings: Holdings,
+}
+
+impl Round {
+    /// Prints the seed and each fault. Panics if a message is lost, doubled or changed. Returns their count too.
+    pub async fn run(&self) -> (Vec<Episode>, u64) {
+        println!("seed {}", self.seed);
+        let site = Site::start().await;
+        let mut instances = join_all(self.loads.iter().map(|load| Instance::start(&site, load.modes, self.seed))).await;
+
+        let has_ended = Cell::new(false);
+        let striking = async {
+            let (began, mut episodes) = (Instant::now(), Vec::new());
+            for strikes in fault::schedule(self.seed, self.decks, self.overlap) {
+                episodes.push(episode(&site, &instances, &strikes, began).await);
+            }
+            has_ended.set(true);
+            episodes
+        };
+        let publishing = instances.iter().zip(&self.loads).map(|(instance, load)| {
+            instance.publish(load.per_second, |published| !has_ended.get() || published < load.at_least)
+        });
+        let (episodes, _) = tokio::join!(striking, join_all(publishing));
+
+        for instance in &mut instances {
+            println!("checking {} messages of {:?}", instance.confirmed.get(), instance.modes);
+            let findings = instance.check().await;
+            let first = &findings[..findings.len().min(10)];
+            assert!(findings.is_empty(), "seed {}: {} findings, the first being {first:#?}", self.seed, findings.len());
+        }
+        (episodes, instances.iter().map(|instance| instance.confirmed.get()).sum())
+    }
+}
+
+async fn episode(site: &Site, instances: &[Instance], strikes: &[Strike], began: Instant) -> Episode {
+    let carry_out = async |&Strike { fault, after, lasting }: &Strike| {
+        tokio::time::sleep(after).await;
+        println!("{:7.1} s  {fault:?}, {lasting:.1?}", began.elapsed().as_secs_f64());
+        let all = instances.iter();
+        match fault {
+            Fault::Worker(index, fault) => drop(join_all(all.map(|it| it.strike(index, fault, lasting))).await),
+            Fault::Duplicates => drop(join_all(all.map(Instance::publish_again)).await),
+            Fault::KillInReindex => drop(join_all(all.map(|it| it.kill_in_reindex(lasting))).await),
+            Fault::KillInExpiry => drop(join_all(all.map(|it| it.kill_in_expiry(lasting))).await),
+            _ => site.strike(fault, lasting).await,
+        }
+    };
+    join_all(strikes.iter().map(carry_out)).await;
+    let ended = Instant::now();
+    join_all(instances.iter().map(Instance::resumes)).await;
+    let (recovery, holdings) = (ended.elapsed(), instances[0].workers[0].lock().await.process().holdings());
+    println!("{:7.1} s    recovered after {recovery:.1?}; {holdings:?}", began.elapsed().as_secs_f64());
+    let had_silence = strikes.iter().any(|strike| strike.fault.is_silence());
+    Episode { faults: strikes.len(), had_silence, recovery, holdings }
+}

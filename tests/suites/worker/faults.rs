@@ -1,0 +1,66 @@
+//! A short round of the faults that `make soak` has many of, and proof that its checker can fail.
+
+use auditorium_tests::{
+    Rig, Worker,
+    faults::{Checker, Flaw, Load, Modes, Round, Traffic, settle},
+    until,
+};
+use mongodb::bson::doc;
+
+const COUNT: u64 = 120;
+
+#[tokio::test(flavor = "multi_thread")]
+async fn every_kind_of_fault_loses_nothing_in_any_body_mode_or_engine() {
+    let modes = [("Database", "Worker"), ("Blob", "Worker"), ("Blob", "Database"), ("None", "None")];
+    let load = |(bodies, engine)| Load { modes: Modes { bodies, engine }, per_second: 15, at_least: 1000 };
+    Round { seed: 1, decks: 1, overlap: 5, loads: modes.map(load).into() }.run().await;
+}
+
+async fn publish(rig: &Rig) -> Traffic {
+    let traffic = Traffic::new(1);
+    rig.queue.publish((0..COUNT).map(|number| traffic.message(number))).await;
+    traffic
+}
+
+async fn flaws(worker: &Worker, traffic: Traffic) -> Vec<Flaw> {
+    let modes = Modes { bodies: "Database", engine: "Worker" };
+    let findings = Checker { api: &worker.api, traffic, modes }.check(COUNT).await;
+    let mut flaws: Vec<_> = findings.iter().map(|finding| finding.flaw).collect();
+    flaws.dedup();
+    flaws
+}
+
+#[tokio::test]
+async fn the_checker_catches_a_worker_that_acknowledges_early() {
+    for (sabotage, expected) in [("", &[][..]), ("acknowledge-early", &[Flaw::Lost])] {
+        let rig = Rig::with_own_database().await;
+        let mut doomed = rig.worker(&[("AUDITORIUM_SABOTAGE", sabotage)]).await;
+        rig.mongo.fail("alwaysOn", doc! {"failCommands": ["insert"], "errorCode": 112}).await;
+        let traffic = publish(&rig).await;
+        doomed.wait_for_metric("retries_total", &["Database"], 5).await;
+        doomed.kill().await;
+        rig.mongo.heal().await;
+
+        let heir = rig.worker(&[]).await;
+        settle(&rig, &[&heir]).await;
+        assert_eq!(flaws(&heir, traffic).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn the_checker_catches_a_worker_that_skips_the_fence() {
+    let rig = Rig::with_own_database().await;
+    let slow = rig.worker(&[]).await;
+    let pages = format!("{}.index_pages", rig.database.name());
+    rig.mongo.fail("alwaysOn", doc! {"failCommands": ["insert"], "namespace": pages, "errorCode": 112}).await;
+    let traffic = publish(&rig).await;
+    rig.drained(&[&slow]).await;
+
+    let reckless = rig.worker(&[("AUDITORIUM_SABOTAGE", "skip-fence")]).await;
+    reckless.wait_for_metric("unindexed_messages", &[], 1).await;
+    rig.mongo.heal().await;
+    for worker in [&slow, &reckless] {
+        until("it to publish", async || worker.metric("unindexed_messages", &[]).await == 0.0).await;
+    }
+    assert_eq!(flaws(&slow, traffic).await, [Flaw::Doubled]);
+}
