@@ -7,6 +7,7 @@ mod rows;
 use std::{collections::BTreeMap, io, ops::RangeInclusive, sync::Arc};
 
 use quick_cache::{Weighter, sync::Cache};
+use tantivy::{Term, postings::TermInfo};
 use tokio_util::sync::CancellationToken;
 
 use self::ranking::Ranking;
@@ -31,19 +32,33 @@ impl Weighter<String, Arc<OpenSplit>> for BySize {
     }
 }
 
+/// A split, and a term that was looked up in it.
+type Lookup = (String, Term);
+
+impl Weighter<Lookup, Option<TermInfo>> for BySize {
+    fn weight(&self, (split, term): &Lookup, _: &Option<TermInfo>) -> u64 {
+        (split.len() + term.serialized_value_bytes().len() + 200) as u64
+    }
+}
+
 /// The splits that are open, as many as fit.
 pub struct Shelf {
     pages: Arc<Pages>,
     open: Cache<String, Arc<OpenSplit>, BySize>,
+    /// An id is in one split, and finding it absent from another takes a page. This keeps the answer in far less.
+    lookups: Cache<Lookup, Option<TermInfo>, BySize>,
 }
 
 impl Shelf {
     pub fn new(pages: Arc<Pages>, size: u64) -> Self {
-        Self { pages, open: Cache::with_weighter((size >> 18).clamp(1, 1 << 14) as usize, size, BySize) }
+        let (for_splits, for_lookups) = (size - size / 8, size / 8);
+        let open = Cache::with_weighter((for_splits >> 18).clamp(1, 1 << 14) as usize, for_splits, BySize);
+        let lookups = Cache::with_weighter((for_lookups >> 8).clamp(1, 1 << 16) as usize, for_lookups, BySize);
+        Self { pages, open, lookups }
     }
 
     pub fn bytes(&self) -> u64 {
-        self.open.weight()
+        self.open.weight() + self.lookups.weight()
     }
 }
 
@@ -68,6 +83,7 @@ pub struct Tour {
 struct Visit<'a> {
     split: &'a Split,
     open: Arc<OpenSplit>,
+    shelf: &'a Shelf,
     now: Ticks,
     patience: &'a Patience,
 }
@@ -77,7 +93,13 @@ impl Tour {
         self.patience.check()?;
         let open =
             self.shelf.open.get_or_insert_with(&split.id, || OpenSplit::open(split, &self.shelf.pages).map(Arc::new));
-        Ok(Visit { split, open: open.map_err(io::Error::other)?, now: self.now, patience: &self.patience })
+        Ok(Visit {
+            split,
+            open: open.map_err(io::Error::other)?,
+            shelf: &self.shelf,
+            now: self.now,
+            patience: &self.patience,
+        })
     }
 
     pub fn find(&self, query: &Query) -> io::Result<Page> {
