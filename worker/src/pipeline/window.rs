@@ -1,6 +1,6 @@
 //! How much may be in flight, in messages and in bytes.
 
-/// Nothing more is taken once this much is held. Encoding and sending a batch copies it a few times.
+/// Nothing more is taken if another message like the last would go past this. Encoding and sending a batch copies it a few times.
 pub const BYTES: usize = 24 << 20;
 /// The window until some sizes have been seen.
 const FIRST_COUNT: usize = 16;
@@ -11,6 +11,7 @@ pub struct Window {
     largest_count: usize,
     count_limit: usize,
     held: Amount,
+    last_bytes: usize,
     /// What has arrived since the limit was last reconsidered.
     sample: Amount,
 }
@@ -24,7 +25,7 @@ pub struct Amount {
 impl Window {
     pub fn new(largest_count: usize) -> Self {
         let count_limit = largest_count.min(FIRST_COUNT);
-        Self { largest_count, count_limit, held: Amount::default(), sample: Amount::default() }
+        Self { largest_count, count_limit, held: Amount::default(), last_bytes: 0, sample: Amount::default() }
     }
 
     /// How many deliveries the broker should leave unacknowledged.
@@ -37,10 +38,11 @@ impl Window {
     }
 
     pub fn is_full(&self) -> bool {
-        self.held.count >= self.count_limit || self.held.bytes >= BYTES
+        self.held.count >= self.count_limit || (self.held.count > 0 && self.held.bytes + self.last_bytes > BYTES)
     }
 
     pub fn admit(&mut self, bytes: usize) {
+        self.last_bytes = bytes;
         for amount in [&mut self.held, &mut self.sample] {
             amount.count += 1;
             amount.bytes += bytes;
@@ -98,7 +100,8 @@ mod tests {
     }
 
     #[test]
-    fn a_message_larger_than_the_window_is_taken_alone() {
-        assert_eq!(fill_and_drain(&mut Window::new(100), 2 * BYTES), 1);
+    fn a_message_larger_than_half_the_window_is_taken_alone() {
+        let mut window = Window::new(100);
+        assert_eq!([BYTES / 2 + 1, 2 * BYTES, 2 * BYTES].map(|bytes| fill_and_drain(&mut window, bytes)), [1; 3]);
     }
 }
