@@ -14,11 +14,11 @@ DEMO_IMAGE := $(TARGET)/$(if $(filter release,$(PROFILE)),image,image-$(PROFILE)
 SCRIPTS := tests/scripts
 CLUSTER_TESTS := $(SCRIPTS)/with-cluster "$(TARGET)/image-dev.tar" cargo test $(WORKSPACE) --offline --test cluster --
 
-.PHONY: help demo test test-local test-cluster soak bench bench-cluster image generate lint
+.PHONY: help demo test test-local test-cluster soak soak-faults soak-field-cases fuzz bench bench-cluster image generate lint
 .NOTPARALLEL:
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-13s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-16s %s\n", $$1, $$2}' Makefile
 
 demo: ## Watch messages flow and pods scale on a disposable cluster; PROFILE=release for optimised binaries
 	@$(SCRIPTS)/install servers
@@ -46,10 +46,23 @@ test-cluster: ## Run the charts and the operator on a disposable cluster
 	$(CLUSTER_TESTS) --skip installs:: --test-threads=4
 	$(CLUSTER_TESTS) installs:: --test-threads=1
 
-soak: ## Try to lose one of 2,000,000 messages with 200 faults; ARGS=--help lists the options
+soak: soak-faults soak-field-cases ## Try to lose a message, for about an hour
+
+soak-faults: ## Only 200 faults over 2,000,000 messages; ARGS=--help lists the options
 	@$(SCRIPTS)/install servers
 	cargo build --release $(WORKSPACE) --bin audit-worker --bin soak
 	"$(TARGET)/release/soak" $(ARGS)
+
+soak-field-cases: export AUDITORIUM_FULL_SIZE = 1
+soak-field-cases: ## Only the long outages and backlogs, which `make test` shortens
+	@$(SCRIPTS)/install servers
+	$(SCRIPTS)/image --profile dev
+	cargo test $(WORKSPACE) --test worker -- ::i5_ ::o1_ ::o2_ ::o3_ --test-threads=5
+	cargo test $(WORKSPACE) --test cluster --no-run
+	$(CLUSTER_TESTS) installs::scaling
+
+fuzz: ## Fuzz the worker's parsers for five minutes; ARGS go to libFuzzer
+	$(SCRIPTS)/fuzz $(ARGS)
 
 bench: ## Measure everything; ARGS=--help lists the parts
 	@$(SCRIPTS)/install servers bench
@@ -69,16 +82,23 @@ generate: ## Rewrite the CRD, the OpenAPI document and the references in docs/ f
 	cargo build $(WORKSPACE) --bin crdgen
 	"$(TARGET)/debug/crdgen"
 	AUDITORIUM_GENERATE=1 cargo test $(WORKSPACE) --lib references
+	AUDITORIUM_GENERATE=1 cargo test $(WORKSPACE) --test worker names::
 
 # --all-targets leaves out the cluster tests, as they run only when named.
-lint: ## Check the Rust, the scripts, the charts, the alerts and the Python
-	@$(SCRIPTS)/install lint monitoring
+lint: ## Check the Rust, its dependencies, the scripts, the charts, the alerts and the Python
+	@$(SCRIPTS)/install lint
 	cargo fmt --all --check
 	cargo clippy $(WORKSPACE) --all-targets -- --deny warnings
-	cargo clippy $(WORKSPACE) --test cluster -- --deny warnings
+	cargo clippy $(WORKSPACE) --features auditorium-tests/fuzz --test cluster --bin fuzz -- --deny warnings
+	"$(CACHE)/lint/bin/cargo-deny" --locked check licenses sources
+	@if "$(CACHE)/lint/bin/cargo-deny" fetch db 2>/dev/null; then \
+	  "$(CACHE)/lint/bin/cargo-deny" --locked check --disable-fetch advisories; \
+	else \
+	  echo "lint: the RustSec database cannot be fetched, so advisories are not checked"; \
+	fi
 	"$(CACHE)/lint/bin/shellcheck" .ci/run $(SCRIPTS)/*
 	"$(CACHE)/lint/bin/helm" lint --strict charts/*
-	"$(CACHE)/monitoring/bin/promtool" test rules charts/auditorium/monitoring/alerts.test.yaml
-	"$(CACHE)/python-lint/bin/ruff" check tests/bench
-	"$(CACHE)/python-lint/bin/ruff" format --check tests/bench
-	"$(CACHE)/python-lint/bin/mypy" --strict tests/bench/*.py
+	"$(CACHE)/promtool/usr/bin/promtool" test rules charts/auditorium/monitoring/alerts.test.yaml
+	"$(CACHE)/python-lint/bin/ruff" check tests
+	"$(CACHE)/python-lint/bin/ruff" format --check tests
+	"$(CACHE)/python-lint/bin/mypy" --strict tests/bench/*.py tests/fuzz/*.py

@@ -7,8 +7,10 @@
 pub mod api;
 pub mod certificates;
 pub mod cluster;
+mod dump;
 pub mod faults;
 pub mod issuer;
+pub mod large;
 pub mod link;
 pub mod messages;
 pub mod process;
@@ -50,6 +52,11 @@ pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>
 /// Polls until `check` holds.
 pub async fn until(what: &str, mut check: impl AsyncFnMut() -> bool) {
     eventually(what, async || check().await.then_some(())).await;
+}
+
+/// `short` in `make test`, and `full` in `make soak`, which runs the field cases as they are in the field.
+pub fn sized<T>(short: T, full: T) -> T {
+    if std::env::var_os("AUDITORIUM_FULL_SIZE").is_some() { full } else { short }
 }
 
 /// A name that no other test uses.

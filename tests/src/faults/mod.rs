@@ -19,7 +19,7 @@ use futures::future::join_all;
 pub use self::{
     checker::{Checker, Finding, Flaw},
     instance::settle,
-    traffic::Traffic,
+    traffic::{Kind, Traffic},
 };
 use self::{
     fault::{Fault, Strike},

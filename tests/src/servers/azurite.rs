@@ -62,6 +62,11 @@ impl Azurite {
         blobs.filter(|blob| blob.properties.content_length > 0).map(|blob| blob.name.clone()).collect()
     }
 
+    /// Reads a blob.
+    pub async fn get(&self, container: &str, name: &str) -> Vec<u8> {
+        self.service().container_client(container).blob_client(name).get_content().await.unwrap()
+    }
+
     /// Writes a blob.
     pub async fn put(&self, container: &str, name: &str, content: Vec<u8>) {
         self.service().container_client(container).blob_client(name).put_block_blob(content).await.unwrap();

@@ -102,3 +102,15 @@ async fn the_examples_and_the_plain_crd_are_valid() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn the_manifests_and_values_of_earlier_releases_are_valid() -> Result<()> {
+    const KEPT: &str = "tests/data/compatibility";
+    let namespace = namespace("earlier").await?;
+    namespace.kubectl(&["apply", "--server-side", "--dry-run=server", &format!("--filename={KEPT}/manifests")]).await?;
+    for chart in ["auditorium", "audit-instance"] {
+        let (path, values) = (format!("charts/{chart}"), format!("--values={KEPT}/{chart}.values.yaml"));
+        namespace.check(&namespace.helm(&["template", "earlier", &path, &values]).await?).await?;
+    }
+    Ok(())
+}

@@ -1,6 +1,6 @@
 //! From a queue message to the API's message object.
 
-use auditorium_tests::{Message, Rig, messages::samples, until};
+use auditorium_tests::{Message, Rig, messages::samples, sized, until};
 use mongodb::bson::{Document, doc};
 use serde_json::{Value, json};
 
@@ -103,18 +103,19 @@ async fn i3_dates_are_read_in_both_spellings_and_a_bad_one_is_left_out() {
 
 #[tokio::test]
 async fn i5_a_backlog_larger_than_the_workers_memory_drains() {
-    const COUNT: usize = 400;
+    let (small, large) = sized((2000, 400), (100_000, 2000));
     let rig = Rig::new().await;
     // The small ones open the window wide before the sizes jump.
-    rig.queue.publish(Message::many("small", 2000)).await;
-    for message in Message::many("large", COUNT) {
+    rig.queue.publish(Message::many("small", small)).await;
+    for message in Message::many("large", large) {
         rig.queue.publish([message.with_body(vec![b'x'; 1 << 20])]).await;
     }
     let worker = rig.worker(&[("TargetMessageIngestionRate", "20000"), ("MaxBodySizeToStore", "2Mi")]).await;
-    worker.api.wait_for(2000 + COUNT).await;
+    worker.wait_for_metric("messages_stored_total", &[], small).await;
+    worker.api.wait_for(small + large).await;
 
     assert!(worker.process().peak_memory_mib() < 256);
-    assert_eq!(worker.api.body(worker.api.all().await.row("large-399")).await.unwrap().len(), 1 << 20);
+    assert_eq!(worker.api.body(worker.api.search("large-399").await.row("large-399")).await.unwrap().len(), 1 << 20);
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use auditorium_tests::{
     Message, Rig, Worker,
     link::{Condition, Link},
-    until, workload,
+    sized, until, workload,
 };
 use futures::StreamExt;
 use mongodb::bson::doc;
@@ -52,6 +52,7 @@ async fn o3_an_outage_does_not_use_up_the_delivery_limit() {
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
     latecomer.wait_for_metric("trouble", &["Database"], 1).await;
+    tokio::time::sleep(Duration::from_mins(sized(0, 10))).await;
     assert_eq!(rig.queue.ready().await, 500);
     assert_eq!((worker.probe("/readyz").await.unwrap().0, latecomer.probe("/readyz").await.unwrap().0), (200, 503));
     assert_eq!(latecomer.probe("/healthz").await.unwrap().0, 200);

@@ -1,9 +1,11 @@
 //! A database that is slow, silent, or keeps failing.
 
+use std::time::Duration;
+
 use auditorium_tests::{
     Message, Rig,
     link::{Condition, Link},
-    until,
+    sized, until,
 };
 use mongodb::bson::{Document, doc};
 
@@ -18,7 +20,7 @@ async fn o1_a_database_that_goes_quiet_is_reported_and_waited_out() {
     let rig = Rig::new().await;
     let link = Link::to(rig.mongo.port).await;
     let rig = rig.through(link.port);
-    let worker = rig.worker(&[("BulkInsertCommitTimeoutInSeconds", "2")]).await;
+    let worker = rig.worker(&[("BulkInsertCommitTimeoutInSeconds", sized("2", "60"))]).await;
     until("an idle while", async || worker.metric("backpressure_seconds_total", &["open"]).await > 3.0).await;
     assert_eq!(
         worker.metric("trouble", &["Database"]).await + worker.metric("oldest_write_age_seconds", &[]).await,
@@ -28,8 +30,11 @@ async fn o1_a_database_that_goes_quiet_is_reported_and_waited_out() {
     link.set(Condition::Silent);
     let messages = Message::many("m", 100);
     rig.queue.publish(&messages).await;
-    worker.wait_for_metric("trouble", &["Database", "Timeout"], 1).await;
-    assert!(worker.log().contains("the database did not answer within 2s"));
+    let silence = tokio::time::sleep(Duration::from_mins(sized(0, 2)));
+    // With the default deadline, the driver gives up on the server first.
+    let trouble = ["Database", sized("Timeout", "")];
+    tokio::join!(silence, worker.wait_for_metric("trouble", &trouble, 1));
+    assert!(worker.log().contains(sized("the database did not answer within 2s", "the database")));
     link.set(Condition::Open);
     assert_all_stored(&rig, &worker, &messages).await;
     assert_eq!(worker.metric("trouble", &["Database"]).await, 0.0);
@@ -38,8 +43,8 @@ async fn o1_a_database_that_goes_quiet_is_reported_and_waited_out() {
 #[tokio::test]
 async fn o2_slow_is_not_poison() {
     let rig = Rig::with_own_database().await;
-    let worker = rig.worker(&[("BulkInsertCommitTimeoutInSeconds", "1")]).await;
-    rig.mongo.fail("alwaysOn", slow_inserts(1500)).await;
+    let worker = rig.worker(&[("BulkInsertCommitTimeoutInSeconds", sized("1", "30"))]).await;
+    rig.mongo.fail("alwaysOn", slow_inserts(sized(1500, 50_000))).await;
     let messages = Message::many("m", 500);
     rig.queue.publish(&messages).await;
     worker.wait_for_metric("retries_total", &["Timeout"], 4).await;

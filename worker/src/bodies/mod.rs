@@ -3,7 +3,7 @@
 //! A blob's name starts with the time at which its last record expires. So expired blobs, orphans too, are the first
 //! in a listing, and the database need not be asked.
 
-mod account;
+pub mod account;
 mod azure;
 
 use std::{sync::Arc, time::Duration};

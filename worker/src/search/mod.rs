@@ -4,7 +4,7 @@ pub mod coverage;
 pub mod database;
 pub mod rereading;
 pub mod terms;
-mod text;
+pub mod text;
 mod tokens;
 pub mod worker;
 

@@ -7,7 +7,7 @@ mod error;
 pub mod failed_imports;
 mod lease;
 mod load;
-mod packing;
+pub mod packing;
 mod product;
 mod records;
 mod sagas;

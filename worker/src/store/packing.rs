@@ -64,6 +64,7 @@ const DIGITS: &[u8; 16] = b"0123456789abcdef";
 
 static CODES: LazyLock<HashMap<&str, u8>> = LazyLock::new(|| COMMON_NAMES.into_iter().zip(1..).collect());
 
+/// The field `h` of a record.
 pub fn pack(headers: &Headers) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(1024);
     for (name, value) in headers.iter() {
@@ -142,6 +143,7 @@ pub fn take<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     bytes.split_off(..length)
 }
 
+/// The same, for text.
 pub fn take_text<'a>(bytes: &mut &'a [u8]) -> Option<&'a str> {
     str::from_utf8(take(bytes)?).ok()
 }

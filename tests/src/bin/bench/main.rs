@@ -11,6 +11,7 @@ mod paced;
 mod persistence;
 mod report;
 mod screens;
+mod sizes;
 mod spine;
 mod timing;
 
@@ -49,6 +50,8 @@ enum Part {
     Growth,
     /// Queries and memory as splits multiply
     Splits,
+    /// The cost of large messages
+    Sizes,
     /// Four pods against one; `make bench-cluster` runs it
     Pods,
     /// The operator with many instances; `make bench-cluster` runs it
@@ -69,6 +72,7 @@ async fn main() {
             Part::Expiry => index::expiry().await,
             Part::Growth => growth::growth().await,
             Part::Splits => growth::splits().await,
+            Part::Sizes => sizes::sizes().await,
             Part::Blob => persistence::blob().await,
             Part::TextIndex => persistence::text_index().await,
             Part::Facet => persistence::facet().await,

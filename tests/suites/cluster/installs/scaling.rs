@@ -6,16 +6,16 @@ use anyhow::Result;
 use auditorium_tests::{
     Pace, Publisher, Queue,
     cluster::{Gauge, Namespace, TIMEOUT, servers, slow_down},
-    eventually,
+    eventually, sized,
 };
 use serde_json::{Value, json};
 
+use super::{OPERATORS, install_in};
 use crate::support::*;
 
 const MAXIMUM: u64 = 5;
 const INTERVAL: Duration = Duration::from_secs(2);
 const BACKLOG: Pace = Pace::Backlog(4000);
-const OPERATORS: &str = "--selector=app.kubernetes.io/name=audit-operator";
 
 /// So little CPU makes the workers the limit, also on a small machine. With one writer, a slow database leaves CPU over.
 fn manifest() -> Value {
@@ -30,9 +30,7 @@ fn manifest() -> Value {
 #[tokio::test]
 async fn pods_follow_what_they_can_achieve_and_no_message_is_lost() -> Result<()> {
     let (namespace, servers) = tokio::try_join!(Namespace::create("team-amber"), servers())?;
-    namespace.kubectl(&["apply", "--server-side", "--force-conflicts", "--filename=crds"]).await?;
-    let values = json!({"namespaced": true, "replicas": 2, "crd": {"install": false}});
-    namespace.helm_with(&["install", "auditorium", "charts/auditorium", "--wait", TIMEOUT], &values).await?;
+    install_in(&namespace, 2).await?;
     assert!(!exists(&namespace, "clusterrole/auditorium-operator").await?);
     let elsewhere = Namespace::create("team-blue").await?;
     elsewhere.apply(&manifest()).await?;
@@ -90,7 +88,7 @@ async fn applying_again_changes_nothing(namespace: &Namespace, gauge: &Gauge<'_>
     let before = workers(namespace).await?;
     for _ in 0..3 {
         assert_eq!(namespace.apply(&manifest()).await?["metadata"]["generation"], 1);
-        stays_at(gauge, MAXIMUM, 1).await?;
+        stays_at(gauge, MAXIMUM, sized(1, 15)).await?;
     }
     assert_eq!(workers(namespace).await?, before);
     Ok(())
@@ -107,7 +105,7 @@ async fn metrics_that_come_and_go_change_nothing(namespace: &Namespace, gauge: &
 async fn missing_metrics_are_not_taken_for_quiet(namespace: &Namespace, gauge: &Gauge<'_>) -> Result<()> {
     show_pods_to_operator(namespace, false).await?;
     gives_reason(namespace, "ScalingActive", "MetricsUnavailable").await?;
-    stays_at(gauge, MAXIMUM, 10).await
+    stays_at(gauge, MAXIMUM, sized(10, 150)).await
 }
 
 /// First from a leader that resigns, and then from one that has died with the Lease.

@@ -14,6 +14,7 @@ use crate::message::{
     time::Ticks,
 };
 
+/// The header of a message that the broker need not write to disk.
 pub const NON_PERSISTENT: &str = "NServiceBus.Transport.RabbitMQ.UseNonPersistentDelivery";
 const CALLBACK_QUEUE: &str = "NServiceBus.RabbitMQ.CallbackQueue";
 /// Holds the content header frame, in base64, of a delivery whose properties cannot be parsed.

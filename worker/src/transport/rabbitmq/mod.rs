@@ -7,7 +7,7 @@
 mod acks;
 mod broker;
 mod connection;
-mod decode;
+pub mod decode;
 mod delivery_limit;
 mod receiver;
 mod sender;

@@ -1,0 +1,83 @@
+//! Feeds libFuzzer's input to every parser of ours. `make fuzz` builds and runs it.
+
+#![no_main]
+#![expect(clippy::unwrap_used, reason = "a panic is how a finding is reported")]
+
+use std::time::Duration;
+
+use audit_worker::{
+    bodies::account::Account,
+    message::{
+        Entry, QueueMessage,
+        blob::{BlobName, BlobRange},
+        fields::Fields,
+        ids::StorageKey,
+        record::Keeping,
+        time::Ticks,
+    },
+    search::{terms::Search, text},
+    store::{document, packing},
+    transport::{TransportSettings, rabbitmq::decode::decode},
+};
+use auditorium_contract::{choice::BodyStorageType, value};
+use mongodb::bson::{RawBsonRef, raw::cstr};
+
+const KEEPING: Keeping =
+    Keeping { retention: Duration::from_hours(1), bodies: BodyStorageType::Database, max_body_size: 1 << 20 };
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| match input {
+    [b'm', rest @ ..] => message(written_out(rest)),
+    [b'f', rest @ ..] => message(decode(rest, Default::default()).0),
+    [b'b', rest @ ..] => stored(rest),
+    [b's', rest @ ..] => setting(&String::from_utf8_lossy(rest)),
+    [b'q', rest @ ..] => query(&String::from_utf8_lossy(rest)),
+    _ => {}
+});
+
+/// Lines of `name=value`, an empty line, and the body.
+fn written_out(input: &[u8]) -> QueueMessage {
+    let (head, body) = input.split_at(input.windows(2).position(|pair| pair == b"\n\n").unwrap_or(input.len()));
+    let head = String::from_utf8_lossy(head);
+    let headers = head.lines().filter_map(|line| line.split_once('=')).collect();
+    QueueMessage { native_id: "native".into(), headers, body: body.trim_ascii_start().to_vec().into() }
+}
+
+/// Whatever becomes a record comes back from its document unchanged.
+fn message(message: QueueMessage) {
+    match Entry::new(message, &KEEPING, Ticks::from_unix_millis(1_900_000_000_000)) {
+        Entry::Audit(audit) => {
+            let record = &audit.record;
+            assert_eq!(&document::decode(&document::encode(record, cstr!("j"), RawBsonRef::Null)).unwrap(), record);
+            assert_eq!(StorageKey::parse(&record.key.to_string()), Some(record.key));
+            let fields = Fields::of(record);
+            serde_json::to_string(&fields).unwrap();
+            text::metadata(record, &fields).into_iter().chain(text::body(record)).for_each(|text| query(&text));
+        }
+        Entry::Saga(snapshot, _) => drop(serde_json::to_string(&snapshot.change).unwrap()),
+        Entry::Failed(failure) => assert!(!failure.unusable.to_string().is_empty()),
+    }
+}
+
+fn stored(bytes: &[u8]) {
+    if let Some(headers) = packing::unpack(bytes) {
+        assert_eq!(packing::unpack(&packing::pack(&headers)), Some(headers));
+    }
+    let _ = BlobRange::from_bytes(bytes).map(|range| range.name.to_string());
+}
+
+fn setting(text: &str) {
+    let _ = (value::boolean(text), value::count(text), value::size(text), value::container_name(text));
+    let _ = (value::list(text, value::origin), value::network(text), value::duration(text).map(value::show_duration));
+    let _ =
+        (TransportSettings::parse("RabbitMQ.QuorumConventionalRouting".parse().unwrap(), text), Account::parse(text));
+}
+
+fn query(text: &str) {
+    for term in Search::parse(text).into_iter().flat_map(|search| search.terms) {
+        term.phrases();
+    }
+    if let Some(time) = Ticks::parse(text) {
+        assert!(Ticks::parse(&time.to_wire()).is_some());
+    }
+    let _ = (StorageKey::parse(text), BlobName::is_one(text));
+}

@@ -1,0 +1,27 @@
+//! A database in a file, by MongoDB's own tools.
+
+use std::path::Path;
+
+use tokio::process::Command;
+
+use crate::{Rig, process::installed};
+
+impl Rig {
+    /// Writes the database to a compressed archive, with `mongodump`.
+    pub async fn dump(&self, archive: &Path) {
+        self.run_tool("mongodump", archive, &["--db", self.database.name()]).await;
+    }
+
+    /// Fills the database from such an archive, with `mongorestore`.
+    pub async fn restore(&self, archive: &Path) {
+        let target = format!("{}.$collection$", self.database.name());
+        self.run_tool("mongorestore", archive, &["--nsFrom", "$database$.$collection$", "--nsTo", &target]).await;
+    }
+
+    async fn run_tool(&self, tool: &str, archive: &Path, arguments: &[&str]) {
+        let mut command = Command::new(installed("mongo-tools/bin").join(tool));
+        command.args(["--uri", &self.mongo.url(), "--gzip", &format!("--archive={}", archive.display())]);
+        let output = command.args(arguments).output().await.unwrap();
+        assert!(output.status.success(), "{tool}: {}", String::from_utf8_lossy(&output.stderr));
+    }
+}

@@ -1,0 +1,163 @@
+//! What an earlier release stored opens whole, and so does a backup.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use auditorium_tests::{
+    Api, Azurite, Message, Pace, Publisher, Rig,
+    messages::samples,
+    process::{scratch, test_file},
+    until,
+};
+use base64::prelude::*;
+use mongodb::bson::{Document, doc};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+/// What goes with an archive.
+#[derive(Serialize, Deserialize)]
+struct Companion {
+    engine: String,
+    /// Each blob's content, in Base64.
+    blobs: BTreeMap<String, String>,
+    /// What the release that wrote it answered to each path.
+    answers: BTreeMap<String, Value>,
+}
+
+fn folder(format: i32) -> PathBuf {
+    test_file(&format!("data/compatibility/format-{format}"))
+}
+
+#[tokio::test]
+async fn every_format_so_far_opens_whole_and_takes_more() {
+    let rig = Rig::new().await;
+    assert!(rig.spawn(&["--setup"], &[]).exit().await.success());
+    let format = rig.database.collection::<Document>("meta").find_one(doc! {"_id": "format"}).await.unwrap();
+    let newest = format.unwrap().get_i32("version").unwrap();
+    for engine in ["Worker", "Database"] {
+        let archive = |format| folder(format).join(engine.to_lowercase()).with_extension("archive");
+        // A dump that exists is never written again.
+        if std::env::var_os("AUDITORIUM_GENERATE").is_some() && !archive(newest).exists() {
+            fs::create_dir_all(folder(newest)).unwrap();
+            write(&archive(newest), engine).await;
+        }
+        for format in 1..=newest {
+            opens_whole(&archive(format)).await;
+        }
+    }
+}
+
+async fn opens_whole(archive: &Path) {
+    let companion = fs::read(archive.with_extension("json")).expect("a new format needs a dump: see docs/storage.md");
+    let Companion { engine, blobs, answers } = serde_json::from_slice(&companion).unwrap();
+    let rig = Rig::new().await.with_blobs().await.with(&[("SearchEngine", &engine)]);
+    rig.restore(archive).await;
+    let worker = rig.worker(&[]).await;
+    for (name, content) in blobs {
+        Azurite::shared().await.put(&rig.queue.name, &name, BASE64_STANDARD.decode(content).unwrap()).await;
+    }
+    for (path, then) in answers {
+        let now = answer(&worker.api, &path).await;
+        assert!(holds(&now, &then), "{path} of {} was {then}\nand is {now}", archive.display());
+    }
+
+    let before = worker.api.total().await;
+    rig.queue.publish([Message::good("Database-0"), Message::good("Blob-0"), Message::good("new")]).await;
+    worker.wait_for_metric("duplicate_messages_total", &[], 2).await;
+    worker.api.wait_for(before + 1).await;
+    assert_eq!(worker.metric("trouble", &["Incomplete"]).await, 0.0);
+}
+
+/// A later release may add members.
+fn holds(now: &Value, then: &Value) -> bool {
+    match (now, then) {
+        (Value::Object(now), Value::Object(then)) => {
+            then.iter().all(|(name, then)| now.get(name).is_some_and(|now| holds(now, then)))
+        }
+        (Value::Array(now), Value::Array(then)) => {
+            now.len() == then.len() && now.iter().zip(then).all(|(now, then)| holds(now, then))
+        }
+        _ => now == then,
+    }
+}
+
+async fn answer(api: &Api, path: &str) -> Value {
+    let response = api.get(path).await;
+    assert_eq!(response.status(), 200, "{path}");
+    if path.ends_with("/body") {
+        return json!({"sha256": BASE64_STANDARD.encode(Sha256::digest(response.bytes().await.unwrap()))});
+    }
+    response.json().await.unwrap()
+}
+
+async fn write(archive: &Path, engine: &str) {
+    let lasting = [("SearchEngine", engine), ("AuditRetentionPeriod", "36500d"), ("ValidateConfig", "false")];
+    let rig = Rig::new().await.with_blobs().await.with(&lasting);
+    let in_chunks = Message::good("chunked").without("ProcessingEndpoint").with_body("0123456".repeat(200_000));
+    rig.queue.publish(samples().iter().map(Message::from_json).chain([in_chunks])).await;
+    for bodies in ["Database", "Blob"] {
+        let mut worker = rig.worker(&[("Database_BodyStorageType", bodies)]).await;
+        rig.queue
+            .publish(Message::many(bodies, 2).into_iter().map(|it| it.with_body(format!("{bodies} marigold"))))
+            .await;
+        rig.drained(&[&worker]).await;
+        worker.stop().await;
+    }
+
+    let reader = rig.worker(&[("IngestAuditMessages", "false")]).await;
+    let mut paths = [
+        "/messages?include_system_messages=true&sort=processed_at",
+        "/messages/search/marigold",
+        "/endpoints/Packing/messages/search/CratePacked?sort=critical_time",
+        "/conversations/5f0c7d52-1f6e-4c0a-9a55-0d3b6f1e2a47",
+        "/sagas/d01cdda1-d4e9-46ac-b253-e8ff1a105253",
+        "/failed-imports",
+    ]
+    .map(String::from)
+    .to_vec();
+    paths.extend(reader.api.all().await.rows.iter().filter_map(|row| Some(row["body_url"].as_str()?.to_owned())));
+    for failed in reader.api.json("/failed-imports").await.as_array().unwrap() {
+        paths.extend(["", "/body"].map(|part| format!("/failed-imports/{}{part}", failed["id"].as_str().unwrap())));
+    }
+
+    let (azurite, container) = (Azurite::shared().await, &rig.queue.name);
+    let mut companion = Companion { engine: engine.into(), blobs: BTreeMap::new(), answers: BTreeMap::new() };
+    for path in paths {
+        companion.answers.insert(path.clone(), answer(&reader.api, &path).await);
+    }
+    for name in azurite.blobs(container).await {
+        companion.blobs.insert(name.clone(), BASE64_STANDARD.encode(azurite.get(container, &name).await));
+    }
+    fs::write(archive.with_extension("json"), serde_json::to_vec(&companion).unwrap()).unwrap();
+    rig.dump(archive).await;
+}
+
+/// The steps of the runbook.
+#[tokio::test]
+async fn a_backup_taken_during_ingestion_is_whole_after_a_reindexing() {
+    let (original, archive) = (Rig::new().await, scratch("backup").join("archive"));
+    let worker = original.worker(&[]).await;
+    let earlier: Vec<_> = Message::many("m", 200).into_iter().map(|message| message.with_body("marigold")).collect();
+    original.queue.publish(&earlier).await;
+    worker.api.wait_for(earlier.len()).await;
+    let dumping = async {
+        worker.wait_for_metric("messages_stored_total", &[], 2 * earlier.len()).await;
+        original.dump(&archive).await;
+    };
+    Publisher::new(&original.queue).during(Pace::Backlog(1000), dumping).await;
+    drop(worker);
+
+    let restored = Rig::new().await;
+    restored.restore(&archive).await;
+    assert!(restored.spawn(&["--reindex"], &[]).exit().await.success());
+    let (worker, records) = (restored.worker(&[]).await, restored.count("messages").await);
+    worker.api.wait_for(records).await;
+    let found = worker.api.search("marigold").await;
+    assert!(records >= 2 * earlier.len() && found.total == earlier.len());
+    assert_eq!(worker.api.body(&found.rows[0]).await.unwrap(), b"marigold");
+    until("no trouble", async || worker.metric("trouble", &["Incomplete"]).await == 0.0).await;
+}
