@@ -46,7 +46,7 @@ test-cluster: ## Run the charts and the operator on a disposable cluster
 	$(CLUSTER_TESTS) --skip installs:: --test-threads=4
 	$(CLUSTER_TESTS) installs:: --test-threads=1
 
-soak: soak-faults soak-field-cases ## Try to lose a message, for about an hour
+soak: soak-faults soak-field-cases ## Try to lose a message, for over an hour
 
 soak-faults: ## Only 200 faults over 2,000,000 messages; ARGS=--help lists the options
 	@$(SCRIPTS)/install servers
