@@ -32,9 +32,9 @@ async fn o1_a_database_that_goes_quiet_is_reported_and_waited_out() {
     rig.queue.publish(&messages).await;
     let silence = tokio::time::sleep(Duration::from_mins(sized(0, 2)));
     // With the default deadline, the driver gives up on the server first.
-    let trouble = ["Database", sized("Timeout", "")];
+    let trouble = ["Database", sized("Timeout", "Unreachable")];
     tokio::join!(silence, worker.wait_for_metric("trouble", &trouble, 1));
-    assert!(worker.log().contains(sized("the database did not answer within 2s", "the database")));
+    assert!(worker.log().contains(sized("the database did not answer within 2s", "cannot reach the database")));
     link.set(Condition::Open);
     assert_all_stored(&rig, &worker, &messages).await;
     assert_eq!(worker.metric("trouble", &["Database"]).await, 0.0);
