@@ -31,10 +31,11 @@ async fn o1_a_database_that_goes_quiet_is_reported_and_waited_out() {
     let messages = Message::many("m", 100);
     rig.queue.publish(&messages).await;
     let silence = tokio::time::sleep(Duration::from_mins(sized(0, 2)));
-    // With the default deadline, the driver gives up on the server first.
-    let trouble = ["Database", sized("Timeout", "Unreachable")];
-    tokio::join!(silence, worker.wait_for_metric("trouble", &trouble, 1));
-    assert!(worker.log().contains(sized("the database did not answer within 2s", "cannot reach the database")));
+    tokio::join!(silence, worker.wait_for_metric("trouble", &["Database", "Timeout"], 1));
+    // The reason stays when the driver gives up on the server too.
+    until("the driver to give up", async || worker.metric("retries_total", &["Database"]).await >= 12.0).await;
+    assert_eq!(worker.metric("retries_total", &["Unreachable"]).await, 0.0);
+    assert!(worker.log().contains(sized("the database did not answer within 2s", "the database does not answer")));
     link.set(Condition::Open);
     assert_all_stored(&rig, &worker, &messages).await;
     assert_eq!(worker.metric("trouble", &["Database"]).await, 0.0);

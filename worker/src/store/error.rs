@@ -56,6 +56,10 @@ impl From<Error> for Fault {
         // The error as a whole would print the server's reply, which may quote a document.
         let cause = &error.kind;
         match (code_of(&error), &**cause) {
+            // Whether the driver or the write deadline gives up first, a silence has one name.
+            (None, _) if cause.to_string().contains("timed out") => {
+                Self::new("Timeout", format_args!("the database does not answer: {cause}"))
+            }
             _ if error.contains_label("SystemOverloadedError") => {
                 Self::new("Overloaded", format_args!("the database is overloaded: {cause}"))
             }
