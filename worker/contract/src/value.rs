@@ -20,7 +20,11 @@ impl From<&str> for InvalidValue {
 /// Removes what editors, Secrets and env files leave around a value: white space, a byte order mark, quotes.
 pub fn clean(text: &str) -> &str {
     let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
-    ['"', '\''].iter().find_map(|&quote| text.strip_prefix(quote)?.strip_suffix(quote)).map_or(text, str::trim)
+    // The outer quotes of `"a"."b"` are no pair, but those of `"a="b""` are.
+    let is_enclosed =
+        |inside: &str, quote| inside.split_once(quote).is_none_or(|(start, _)| start.trim_end().ends_with('='));
+    let inside = |quote| text.strip_prefix(quote)?.strip_suffix(quote).filter(|inside| is_enclosed(inside, quote));
+    ['"', '\''].into_iter().find_map(inside).map_or(text, str::trim)
 }
 
 /// Reads `true`, `yes`, `on` or `1`, and their opposites, in any case.
@@ -129,6 +133,12 @@ pub fn show_duration(duration: Duration) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_pair_of_quotes_is_taken_off() {
+        assert_eq!([r#" "a" "#, r#""a="b"""#, r#""a"."b""#].map(clean), ["a", r#"a="b""#, r#""a"."b""#]);
+        assert_eq!(list(r#""a", "b""#, |item| Ok(item.to_owned())).unwrap(), ["a", "b"]);
+    }
 
     #[test]
     fn a_week_is_read_in_every_spelling() {
