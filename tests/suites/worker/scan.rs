@@ -139,6 +139,7 @@ async fn random_queries_agree_with_a_scan() {
         let found = [&first, &second][number % 2].api.list(&path).await;
         let ids: Vec<_> = expected.iter().skip((page - 1) * size).take(size).map(|it| it.id.as_str()).collect();
         assert_eq!((found.total, found.ids()), (expected.len(), ids), "{text} {path}");
+        assert_eq!([&first, &second][number % 2].api.list(&path).await, found, "asked again: {path}");
         answered += usize::from(!found.rows.is_empty());
     }
     assert!(answered > 150);

@@ -112,7 +112,7 @@ pub struct Query {
 }
 
 /// The field that orders a list.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[expect(missing_docs, reason = "each variant is the API's field of that name")]
 pub enum Sort {
     #[default]

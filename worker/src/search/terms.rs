@@ -9,7 +9,7 @@ const STOP_WORDS: [&str; 33] = [
 ];
 
 /// A search: any one of its terms must match.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Search {
     /// As typed.
     pub text: String,
@@ -18,7 +18,7 @@ pub struct Search {
 }
 
 /// One word or phrase.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Term {
     /// As typed, without quotes and wildcards.
     pub text: String,

@@ -59,7 +59,14 @@ pub async fn growth() {
         steps.push((rate, worker.process().peak_memory_mib()));
     }
     progress("asking");
-    let large = warm(&worker, &asked).await;
+    let (mut unseen, mut large, mut reads) = (Vec::new(), Vec::new(), Vec::new());
+    for pass in [&mut unseen, &mut large] {
+        for (_, paths) in &asked {
+            let before = worker.metric("index_read_bytes_total", &[]).await;
+            pass.push(Timings::of(&worker.api, paths).await);
+            reads.push((worker.metric("index_read_bytes_total", &[]).await - before) / 1024.0 / paths.len() as f64);
+        }
+    }
     let (splits, peak) = (worker.metric("index_splits", &[]).await, worker.process().peak_memory_mib());
     let mut cold = Vec::new();
     for (_, paths) in &asked {
@@ -75,9 +82,11 @@ pub async fn growth() {
         timings.get(index).map_or(String::new(), |it| format!("{:.1}", it.millis(50)))
     };
     let row = |(index, (name, _)): (usize, &(&str, _))| {
-        format!("{name} | {}", [&by_database, &small, &large, &cold, &busy].map(|it| p50(it, index)).join(" | "))
+        let times = [&by_database, &small, &large, &unseen, &cold, &busy].map(|it| p50(it, index)).join(" | ");
+        format!("{name} | {times} | {:.0} | {:.0}", reads[index], reads[asked.len() + index])
     };
-    let columns = "p50 ms | `Database`, 50,000 | 200,000 | 2,000,000 | The same, cold | The same, in full ingestion";
+    let columns = "p50 ms | `Database`, 50,000 | 200,000 | 2,000,000 | First pass | Cold | In full ingestion | \
+                   Index KiB read, first pass | Second pass";
     table(
         &format!("Queries; {splits} splits and a peak of {peak} MiB at 2,000,000"),
         columns,

@@ -14,7 +14,7 @@ use crate::search::{
     terms::Pattern,
     worker::split::{
         columns::{self, Number},
-        schema::{TAGS, Tag, WORDS},
+        schema::{TAGS, Tag},
     },
 };
 
@@ -56,15 +56,10 @@ impl Visit<'_> {
 
     pub fn tagged(&self, tag: Tag) -> io::Result<Rows> {
         let (tags, mut rows) = (&self.open.tags, Rows::none(self.split.rows));
-        if let Some(term) = self.look_up(tags, Term::from_field_u64(TAGS, tag.hash()))? {
+        if let Some(term) = tags.get_term_info(&Term::from_field_u64(TAGS, tag.hash()))? {
             add_rows(tags, &term, &mut rows)?;
         }
         Ok(rows)
-    }
-
-    fn look_up(&self, index: &InvertedIndexReader, term: Term) -> io::Result<Option<TermInfo>> {
-        let lookup = (self.split.id.clone(), term);
-        self.shelf.lookups.get_or_insert_with(&lookup, || index.get_term_info(&lookup.1))
     }
 
     pub fn keep_unexpired(&self, rows: &mut Rows) -> io::Result<()> {
@@ -91,10 +86,7 @@ impl Visit<'_> {
     fn each_term(&self, pattern: &Pattern, mut take: impl FnMut(&TermInfo) -> io::Result<()>) -> io::Result<()> {
         let dictionary = self.open.words.terms();
         if !pattern.open_start && !pattern.open_end {
-            return self
-                .look_up(&self.open.words, Term::from_field_text(WORDS, &pattern.text))?
-                .iter()
-                .try_for_each(take);
+            return dictionary.get(&pattern.text)?.iter().try_for_each(take);
         }
         let prefix = if pattern.open_start { &[][..] } else { pattern.text.as_bytes() };
         // No UTF-8 has this byte.

@@ -1,5 +1,6 @@
 //! Answers queries from the splits of a manifest.
 
+mod findings;
 mod matching;
 mod ranking;
 mod rows;
@@ -7,10 +8,12 @@ mod rows;
 use std::{collections::BTreeMap, io, ops::RangeInclusive, sync::Arc};
 
 use quick_cache::{Weighter, sync::Cache};
-use tantivy::{Term, postings::TermInfo};
 use tokio_util::sync::CancellationToken;
 
-use self::ranking::Ranking;
+use self::{
+    findings::{Finding, Findings, Question},
+    ranking::Ranking,
+};
 use super::split::{
     Split,
     columns::{self, Number},
@@ -32,33 +35,24 @@ impl Weighter<String, Arc<OpenSplit>> for BySize {
     }
 }
 
-/// A split, and a term that was looked up in it.
-type Lookup = (String, Term);
-
-impl Weighter<Lookup, Option<TermInfo>> for BySize {
-    fn weight(&self, (split, term): &Lookup, _: &Option<TermInfo>) -> u64 {
-        (split.len() + term.serialized_value_bytes().len() + 200) as u64
-    }
-}
-
-/// The splits that are open, as many as fit.
+/// The splits that are open and what was found in them, as much as fits.
 pub struct Shelf {
     pages: Arc<Pages>,
     open: Cache<String, Arc<OpenSplit>, BySize>,
-    /// An id is in one split, and finding it absent from another takes a page. This keeps the answer in far less.
-    lookups: Cache<Lookup, Option<TermInfo>, BySize>,
+    findings: Findings,
 }
 
 impl Shelf {
     pub fn new(pages: Arc<Pages>, size: u64) -> Self {
-        let (for_splits, for_lookups) = (size - size / 8, size / 8);
+        let (for_splits, for_findings) = (size - size / 4, size / 4);
         let open = Cache::with_weighter((for_splits >> 18).clamp(1, 1 << 14) as usize, for_splits, BySize);
-        let lookups = Cache::with_weighter((for_lookups >> 8).clamp(1, 1 << 16) as usize, for_lookups, BySize);
-        Self { pages, open, lookups }
+        let findings =
+            Cache::with_weighter((for_findings >> 9).clamp(1, 1 << 16) as usize, for_findings, findings::BySize);
+        Self { pages, open, findings }
     }
 
     pub fn bytes(&self) -> u64 {
-        self.open.weight() + self.lookups.weight()
+        self.open.weight() + self.findings.weight()
     }
 }
 
@@ -83,7 +77,6 @@ pub struct Tour {
 struct Visit<'a> {
     split: &'a Split,
     open: Arc<OpenSplit>,
-    shelf: &'a Shelf,
     now: Ticks,
     patience: &'a Patience,
 }
@@ -93,33 +86,45 @@ impl Tour {
         self.patience.check()?;
         let open =
             self.shelf.open.get_or_insert_with(&split.id, || OpenSplit::open(split, &self.shelf.pages).map(Arc::new));
-        Ok(Visit {
-            split,
-            open: open.map_err(io::Error::other)?,
-            shelf: &self.shelf,
-            now: self.now,
-            patience: &self.patience,
-        })
+        Ok(Visit { split, open: open.map_err(io::Error::other)?, now: self.now, patience: &self.patience })
     }
 
     pub fn find(&self, query: &Query) -> io::Result<Page> {
         let (mut ranking, mut total, mut splits) = (Ranking::new(query), 0, self.splits.iter().collect::<Vec<_>>());
         splits.sort_by_key(|split| ranking.best_of(split.sent));
+        let question = Question::of(query);
         for split in splits {
-            let is_wanted = ranking.may_take_from(split);
             match self.count_unread(split, query) {
-                Some(count) if count == 0 || !is_wanted => total += count as u64,
+                Some(count) if count == 0 || !ranking.may_take_from(split) => total += count as u64,
                 _ => {
-                    let visit = self.visit(split)?;
-                    let rows = visit.matches(query)?;
-                    if !rows.is_empty() {
-                        total += rows.count();
-                        is_wanted.then(|| ranking.take_from(&visit, &rows)).transpose()?;
-                    }
+                    let finding = self.find_in(split, query, &question, &ranking)?;
+                    total += finding.total;
+                    ranking.admit(&finding.leaders);
                 }
             }
         }
         Ok(Page { keys: ranking.into_keys(query.skip), total, gap: None })
+    }
+
+    fn find_in(
+        &self,
+        split: &Split,
+        query: &Query,
+        question: &Arc<Question>,
+        ranking: &Ranking,
+    ) -> io::Result<Arc<Finding>> {
+        // Once its rows begin to expire, its answers change.
+        let (key, is_steady) = ((split.id.clone(), question.clone()), split.expiry[0] > self.now.count());
+        if let Some(known) = self.shelf.findings.get(&key).filter(|it| is_steady && ranking.is_served_by(&it.leaders)) {
+            return Ok(known);
+        }
+        let visit = self.visit(split)?;
+        let rows = visit.matches(query)?;
+        let finding = Arc::new(Finding { total: rows.count(), leaders: ranking.leaders_of(&visit, &rows)? });
+        if is_steady {
+            self.shelf.findings.insert(key, finding.clone());
+        }
+        Ok(finding)
     }
 
     /// How many of its rows match, if the manifest alone tells.

@@ -14,6 +14,8 @@ use crate::{
     },
 };
 
+const KEYS_AT_ONCE: usize = 1 << 14;
+
 /// A value that is less if it comes earlier in the answer.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Ranked<T> {
@@ -66,11 +68,28 @@ impl<T: Ord> Least<T> {
     }
 }
 
+type Entry = (Ranked<Value>, Ranked<StorageKey>);
+
+/// The first matches in one split, of those that reach `bar`.
+#[derive(Default)]
+pub struct Leaders {
+    entries: Vec<Entry>,
+    bar: Option<Ranked<Value>>,
+}
+
+impl Leaders {
+    /// About how much memory they hold.
+    pub fn size(&self) -> usize {
+        let text = |(value, _): &Entry| if let Value::Text(text) = &value.value { text.len() } else { 0 };
+        self.entries.capacity() * size_of::<Entry>() + self.entries.iter().map(text).sum::<usize>()
+    }
+}
+
 /// The first matches so far.
 pub struct Ranking {
     column: Column,
     ascending: bool,
-    first: Least<(Ranked<Value>, Ranked<StorageKey>)>,
+    first: Least<Entry>,
 }
 
 impl Ranking {
@@ -101,8 +120,22 @@ impl Ranking {
         self.rank(Value::Number(if self.ascending { low } else { high }))
     }
 
+    /// What a row must reach to be among the first.
+    fn bar(&self) -> Option<&Ranked<Value>> {
+        self.first.last().map(|(value, _)| value)
+    }
+
     fn may_take(&self, value: &Ranked<Value>) -> bool {
-        self.first.room > 0 && self.first.last().is_none_or(|(last, _)| value <= last)
+        self.first.room > 0 && self.bar().is_none_or(|bar| value <= bar)
+    }
+
+    /// Whether these, found for the same question, leave out nothing that is wanted now.
+    pub fn is_served_by(&self, leaders: &Leaders) -> bool {
+        leaders.bar.as_ref().is_none_or(|then| self.bar().is_some_and(|now| now <= then))
+    }
+
+    pub fn admit(&mut self, leaders: &Leaders) {
+        leaders.entries.iter().for_each(|entry| self.first.offer(entry.clone()));
     }
 
     /// Whether a row of `split` could be among the first, as far as the manifest tells.
@@ -112,7 +145,14 @@ impl Ranking {
     }
 
     /// Finds the rows whose values are good enough first, and reads the keys only of those.
-    pub fn take_from(&mut self, visit: &Visit, rows: &Rows) -> io::Result<()> {
+    pub fn leaders_of(&self, visit: &Visit, rows: &Rows) -> io::Result<Leaders> {
+        if rows.is_empty() {
+            return Ok(Leaders::default());
+        }
+        let bar = self.bar().cloned();
+        if !self.may_take_from(visit.split) {
+            return Ok(Leaders { entries: Vec::new(), bar });
+        }
         let (files, column) = (&visit.open.files, self.column);
         let file = match column {
             Column::Number(number) => number as u8,
@@ -153,17 +193,40 @@ impl Ranking {
         }
 
         candidates.sort_unstable();
-        let mut keys = files.cursor(KEYS_FILE)?;
-        for row in candidates {
-            let value = self.rank(value_of(row)?);
-            if self.may_take(&value) && best_here.last().is_none_or(|last| value <= *last) {
-                self.first.offer((value, self.rank(columns::key(&mut keys, row)?)));
-            }
+        let mut leaders = Least { room: self.first.room, kept: BinaryHeap::new() };
+        for candidates in candidates.chunks(KEYS_AT_ONCE) {
+            let valued = candidates.iter().map(|&row| Ok((row, self.rank(value_of(row)?))));
+            let valued = valued.collect::<io::Result<Vec<_>>>()?.into_iter();
+            let (rows, values): (Vec<_>, Vec<_>) = valued.filter(|(_, value)| is_good(value, &best_here)).unzip();
+            let keys = columns::keys(files.file(KEYS_FILE)?, &rows)?;
+            values.into_iter().zip(keys).for_each(|(value, key)| leaders.offer((value, self.rank(key))));
         }
-        Ok(())
+        Ok(Leaders { entries: leaders.kept.into_vec(), bar })
     }
 
     pub fn into_keys(self, skip: usize) -> Vec<StorageKey> {
         self.first.kept.into_sorted_vec().into_iter().skip(skip).map(|(_, key)| key.value).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::message::time::Ticks;
+
+    /// One that has room for one row, the latest.
+    fn holding(times: &[i64]) -> Ranking {
+        let mut ranking = Ranking::new(&Query { limit: 1, ..Query::default() });
+        let key = ranking.rank(StorageKey::new(Ticks::default(), Default::default()));
+        let entries = times.iter().map(|&time| (ranking.rank(Value::Number(time)), key.clone())).collect();
+        ranking.admit(&Leaders { entries, bar: None });
+        ranking
+    }
+
+    #[test]
+    fn leaders_serve_again_only_while_the_bar_has_not_dropped() {
+        let leaders = Leaders { entries: Vec::new(), bar: holding(&[5]).bar().cloned() };
+        let served = [&[6][..], &[5], &[4], &[]].map(|times| holding(times).is_served_by(&leaders));
+        assert_eq!(served, [true, true, false, false]);
     }
 }

@@ -4,7 +4,7 @@ use std::{io, ops::Range};
 
 use serde::{Deserialize, Serialize};
 
-use super::pages::{Cursor, PAGE, Upload};
+use super::pages::{Cursor, File, PAGE, Upload};
 use crate::message::ids::StorageKey;
 
 /// The rows whose numbers share a page.
@@ -108,16 +108,14 @@ fn span(row: u32, width: usize) -> Range<usize> {
     row as usize * width..(row as usize + 1) * width
 }
 
-fn fixed<const WIDTH: usize>(cursor: &mut Cursor, row: u32) -> io::Result<[u8; WIDTH]> {
-    cursor.get(span(row, WIDTH))?.try_into().map_err(io::Error::other)
-}
-
 pub fn number(cursor: &mut Cursor, row: u32) -> io::Result<i64> {
-    fixed(cursor, row).map(i64::from_le_bytes)
+    cursor.get(span(row, size_of::<i64>()))?.try_into().map(i64::from_le_bytes).map_err(io::Error::other)
 }
 
-pub fn key(cursor: &mut Cursor, row: u32) -> io::Result<StorageKey> {
-    fixed(cursor, row).map(StorageKey)
+/// The keys of rows that are in order. However scattered they are, they take few requests.
+pub fn keys(file: &File, rows: &[u32]) -> io::Result<Vec<StorageKey>> {
+    let spans: Vec<_> = rows.iter().map(|&row| span(row, StorageKey::LENGTH)).collect();
+    Ok(file.gather(&spans)?.as_chunks().0.iter().copied().map(StorageKey).collect())
 }
 
 pub fn text<'a>(texts: &'a mut Cursor, ends: &mut Cursor, row: u32) -> io::Result<&'a [u8]> {

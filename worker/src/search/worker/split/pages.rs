@@ -182,6 +182,27 @@ impl File {
         if within.end > whole.len() { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(whole.slice(within)) }
     }
 
+    /// Joins these parts, which are in order. Only their pages are read, and many at once.
+    pub fn gather(&self, parts: &[Range<usize>]) -> io::Result<Vec<u8>> {
+        let on_page = |part: &Range<usize>| {
+            let Range { start, end } = *part;
+            (start / PAGE..end.div_ceil(PAGE))
+                .map(move |page| (page, start.saturating_sub(page * PAGE)..PAGE.min(end - page * PAGE)))
+        };
+        let pieces: Vec<_> = parts.iter().flat_map(on_page).collect();
+        let by_page: Vec<_> = pieces.chunk_by(|one, next| one.0 == next.0).collect();
+        let mut bytes = Vec::new();
+        for by_page in by_page.chunks(PAGES_AT_ONCE) {
+            let ids: Vec<_> = by_page.iter().map(|pieces| (self.split.clone(), self.number, pieces[0].0)).collect();
+            for (page, pieces) in self.pages.get(&ids, self.keeps)?.iter().zip(by_page) {
+                for (_, within) in *pieces {
+                    bytes.extend_from_slice(page.get(within.clone()).ok_or(io::ErrorKind::UnexpectedEof)?);
+                }
+            }
+        }
+        Ok(bytes)
+    }
+
     pub fn last_page(&self) -> Option<PageId> {
         Some((self.split.clone(), self.number, self.length.checked_sub(1)? / PAGE))
     }
