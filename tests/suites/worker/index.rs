@@ -140,6 +140,36 @@ async fn splits_merge_under_running_queries_and_their_pages_go() {
 }
 
 #[tokio::test]
+async fn a_kill_inside_a_merge_a_deletion_or_a_reindexing_leaves_nothing_behind() {
+    let (rig, messages) = (Rig::with_own_database().await, Message::many("m", 22));
+    let pages = format!("{}.index_pages", rig.database.name());
+    let is_tidy = async || rig.count("index_splits").await == manifest(&rig, "splits").await.len();
+
+    // Nothing but a merge reads pages here.
+    let mut merging = rig.worker(&[]).await;
+    let slow_reads = doc! {"failCommands": ["find"], "namespace": &pages, "blockConnection": true, "blockTimeMS": 5000};
+    rig.mongo.fail("alwaysOn", slow_reads).await;
+    drip(&rig, &merging, &messages).await;
+    let reading = doc! {"currentOp": 1, "command.find": "index_pages"};
+    until("a merge", async || !rig.mongo.admin(reading.clone()).await.get_array("inprog").unwrap().is_empty()).await;
+    merging.kill().await;
+
+    for (command, arguments) in [("delete", &[][..]), ("insert", &["--reindex"])] {
+        rig.mongo.fail("alwaysOn", doc! {"failCommands": [command], "namespace": &pages, "errorCode": 112}).await;
+        let mut doomed = rig.spawn(arguments, &[]);
+        until("it to be refused", async || doomed.log().contains("error 112")).await;
+        doomed.kill().await;
+        assert!(!is_tidy().await);
+    }
+
+    rig.mongo.heal().await;
+    let heir = rig.worker(&[]).await;
+    until("the remains to go", is_tidy).await;
+    assert_all_stored(&rig, &heir, &messages).await;
+    assert_eq!(heir.api.search("CratePacked").await.total, messages.len());
+}
+
+#[tokio::test]
 async fn an_expired_split_is_removed_and_expired_rows_never_show() {
     let rig = Rig::new().await;
     let mut brief = rig.worker(&[("AuditRetentionPeriod", "2s"), ("ValidateConfig", "false")]).await;
