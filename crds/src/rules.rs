@@ -57,11 +57,16 @@ pub fn secret_key(schema: &mut Schema) {
 
 /// A transport's name or alias in any case. Only the operator can judge a .NET class name, which has a comma.
 pub fn transport_type(schema: &mut Schema) {
-    let names: Vec<&str> = transport::TRANSPORTS.iter().map(|&(name, _)| name).collect();
     let known = transport::TRANSPORTS.iter().chain(transport::ALIASES).map(|(name, _)| name.to_lowercase());
     let known = known.map(|name| format!("'{name}'")).collect::<Vec<_>>().join(", ");
     schema.insert("maxLength".into(), LONGEST_TEXT.into());
-    allow(format!("self.contains(',') || self.trim().lowerAscii() in [{known}]"), one_of(&names))(schema);
+    let matches = |marks: &[&str]| format!("self.matches('(?i){}')", marks.join("|"));
+    for (name, marks) in transport::LACKING {
+        rule(format!("!{}", matches(marks)), transport::lacks(name))(schema);
+    }
+    let is_lacking = matches(&transport::LACKING.iter().flat_map(|(_, marks)| *marks).copied().collect::<Vec<_>>());
+    let has_verdict = format!("self.contains(',') || self.trim().lowerAscii() in [{known}] || {is_lacking}");
+    allow(has_verdict, one_of(&transport::names()))(schema);
 }
 
 /// One of the words of a `choice!`. The operator checks it, as it also knows their aliases.

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use audit_worker::{
-    bodies::account::Account,
+    azure::{Account, Service},
     message::{
         Entry, QueueMessage,
         blob::{BlobName, BlobRange},
@@ -17,9 +17,13 @@ use audit_worker::{
     },
     search::{terms::Search, text},
     store::{document, packing},
-    transport::{TransportSettings, rabbitmq::decode::decode},
+    transport::{
+        TransportSettings, json_headers, polling::Content, rabbitmq::decode::decode, sqs::envelope::Wire,
+        storage_queues::wrapper,
+    },
 };
-use auditorium_contract::{choice::BodyStorageType, value};
+use auditorium_contract::{choice::BodyStorageType, transport::TRANSPORTS, value};
+use base64::prelude::*;
 use mongodb::bson::{RawBsonRef, raw::cstr};
 
 const KEEPING: Keeping =
@@ -28,6 +32,7 @@ const KEEPING: Keeping =
 libfuzzer_sys::fuzz_target!(|input: &[u8]| match input {
     [b'm', rest @ ..] => message(written_out(rest)),
     [b'f', rest @ ..] => message(decode(rest, Default::default()).0),
+    [b'w', rest @ ..] => wire(&String::from_utf8_lossy(rest)),
     [b'b', rest @ ..] => stored(rest),
     [b's', rest @ ..] => setting(&String::from_utf8_lossy(rest)),
     [b'q', rest @ ..] => query(&String::from_utf8_lossy(rest)),
@@ -58,6 +63,20 @@ fn message(message: QueueMessage) {
     }
 }
 
+/// JSON as each of the transports that carry it would take it.
+fn wire(text: &str) {
+    let attributes = [("NServiceBus.AmazonSQS.Headers", text)].into_iter().collect();
+    for wire in [Wire { text: text.into(), ..Wire::default() }, Wire { attributes, text: "x".into() }] {
+        wire.open("native").into_iter().for_each(|opened| message(opened.message));
+    }
+    let wrapped = wrapper::decode(&wrapper::queue_name(text), &BASE64_STANDARD.encode(text));
+    for content in [wrapped, json_headers::decode("native".into(), text.as_bytes(), Default::default())] {
+        if let Content::Message(decoded) = content {
+            message(decoded);
+        }
+    }
+}
+
 fn stored(bytes: &[u8]) {
     if let Some(headers) = packing::unpack(bytes) {
         assert_eq!(packing::unpack(&packing::pack(&headers)), Some(headers));
@@ -68,8 +87,8 @@ fn stored(bytes: &[u8]) {
 fn setting(text: &str) {
     let _ = (value::boolean(text), value::count(text), value::size(text), value::container_name(text));
     let _ = (value::list(text, value::origin), value::network(text), value::duration(text).map(value::show_duration));
-    let _ =
-        (TransportSettings::parse("RabbitMQ.QuorumConventionalRouting".parse().unwrap(), text), Account::parse(text));
+    let _ = Account::parse(text, Service::BLOB);
+    TRANSPORTS.iter().for_each(|&(_, transport)| drop(TransportSettings::parse(transport, text)));
 }
 
 fn query(text: &str) {

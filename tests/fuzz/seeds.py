@@ -14,6 +14,9 @@ SETTINGS = [
     "amqps://ada:secret@broker:5671/sales",
     'host=a:5672,b;UseTls=true;Password="x;y";RequestedHeartbeat=30;ManagementApiUrl=http://a',
     "DefaultEndpointsProtocol=https;AccountName=a;AccountKey=YQ==;EndpointSuffix=example.com",
+    "Host=a,[::1]:2;Username=ada;SSL Mode=VerifyCA;Queue Schema=bus",
+    "postgresql://ada:secret@db:5432/bus?sslmode=require",
+    "AccessKeyId=a;SecretAccessKey=b;Region=eu-west-1;ReservedBytesInMessageSize=10",
     "BlobEndpoint=http://a/b;SharedAccessSignature=sv=1&sig=a",
 ]
 QUERIES = [
@@ -36,6 +39,8 @@ def seeds() -> Iterator[bytes]:
         head = "".join(f"{name}={value}\n" for name, value in sample["headers"].items())
         yield f"m{head}\n{sample.get('body', '')}".encode()
         yield b"f" + header_frame(sample["headers"])
+        wrapper = {"Id": "a", "Headers": sample["headers"], "Body": "YQ==", "MessageIntent": 1}
+        yield from (f"w{json.dumps(value)}".encode() for value in (wrapper, sample["headers"]))
     yield from (f"s{text}".encode() for text in SETTINGS)
     yield from (f"q{text}".encode() for text in QUERIES)
     yield b"b\x01\x05a" + bytes(40)

@@ -1,5 +1,7 @@
 //! A client of the worker's API.
 
+use std::collections::BTreeMap;
+
 use reqwest::{Method, Response, StatusCode};
 use serde_json::Value;
 
@@ -117,6 +119,12 @@ impl Api {
         }
         Some(succeeded(response).await.bytes().await.unwrap().into())
     }
+}
+
+/// The headers of a message or of a failed import.
+pub fn headers(object: &Value) -> BTreeMap<&str, &str> {
+    let pairs = object["headers"].as_array().unwrap().iter();
+    pairs.map(|pair| (pair["key"].as_str().unwrap(), pair["value"].as_str().unwrap())).collect()
 }
 
 /// Text as part of a path or a query.

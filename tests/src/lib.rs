@@ -5,6 +5,7 @@
 #![expect(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a broken test rig should stop at once")]
 
 pub mod api;
+pub mod brokers;
 pub mod certificates;
 pub mod cluster;
 mod dump;
@@ -29,7 +30,7 @@ pub use self::{
     messages::{Message, workload},
     publisher::{Pace, Publisher},
     queue::Queue,
-    rig::Rig,
+    rig::{AnyRig, Rig},
     servers::{Azurite, Mongo, Rabbit},
     worker::Worker,
 };
@@ -52,6 +53,34 @@ pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>
 /// Polls until `check` holds.
 pub async fn until(what: &str, mut check: impl AsyncFnMut() -> bool) {
     eventually(what, async || check().await.then_some(())).await;
+}
+
+/// Tries until it succeeds.
+pub async fn insist<T, F: Future<Output = anyhow::Result<T>>>(attempt: impl Fn() -> F) -> T {
+    let began = Instant::now();
+    loop {
+        match attempt().await {
+            Ok(value) => return value,
+            Err(error) => assert!(began.elapsed() < PATIENCE, "gave up trying: {error:#}"),
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
+
+/// Publishes in rounds until `work` has ended. The last round is finished, so that the count is exact.
+pub async fn while_publishing<T>(work: impl Future<Output = T>, mut round: impl AsyncFnMut()) -> T {
+    let has_ended = std::cell::Cell::new(false);
+    let work = async {
+        let outcome = work.await;
+        has_ended.set(true);
+        outcome
+    };
+    let rounds = async {
+        while !has_ended.get() {
+            round().await;
+        }
+    };
+    tokio::join!(work, rounds).0
 }
 
 /// `short` in `make test`, and `full` in `make soak`, which runs the field cases as they are in the field.

@@ -1,8 +1,8 @@
 //! Publishes the standard workload while something else goes on, and counts it.
 
-use std::{cell::Cell, time::Duration};
+use std::time::Duration;
 
-use crate::{Queue, workload};
+use crate::{Queue, while_publishing, workload};
 
 const ROUND: Duration = Duration::from_millis(500);
 
@@ -36,24 +36,16 @@ impl<'a> Publisher<'a> {
         self.published += count;
     }
 
-    /// Publishes until `work` has ended. The last round is finished, so that the count is exact.
+    /// Publishes until `work` has ended.
     pub async fn during<T>(&mut self, pace: Pace, work: impl Future<Output = T>) -> T {
-        let has_ended = Cell::new(false);
-        let work = async {
-            let outcome = work.await;
-            has_ended.set(true);
-            outcome
+        let round = async || {
+            let (count, pause) = match pace {
+                Pace::Backlog(depth) => (depth.saturating_sub(self.queue.ready().await), ROUND),
+                Pace::PerSecond(rate) => ((rate as f64 * ROUND.as_secs_f64()) as usize, ROUND),
+                Pace::Bursts(count, pause) => (count, pause),
+            };
+            tokio::join!(self.publish(count), tokio::time::sleep(pause));
         };
-        let rounds = async {
-            while !has_ended.get() {
-                let (count, pause) = match pace {
-                    Pace::Backlog(depth) => (depth.saturating_sub(self.queue.ready().await), ROUND),
-                    Pace::PerSecond(rate) => ((rate as f64 * ROUND.as_secs_f64()) as usize, ROUND),
-                    Pace::Bursts(count, pause) => (count, pause),
-                };
-                tokio::join!(self.publish(count), tokio::time::sleep(pause));
-            }
-        };
-        tokio::join!(work, rounds).0
+        while_publishing(work, round).await
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{borrow::Borrow, time::Duration};
 
+use anyhow::Context;
 use lapin::{
     BasicProperties, Channel, Connection, ConnectionProperties, ExchangeKind,
     options::{
@@ -97,10 +98,11 @@ impl Queue {
     pub async fn take(&self, count: usize) -> Vec<(Message, BasicProperties)> {
         let mut taken = Vec::new();
         while taken.len() < count {
-            let get = async || {
-                self.channel.basic_get(self.name.as_str().into(), BasicGetOptions { no_ack: true }).await.unwrap()
+            let get = || async {
+                let got = self.channel.basic_get(self.name.as_str().into(), BasicGetOptions { no_ack: true }).await?;
+                got.with_context(|| format!("no message came to {}", self.name))
             };
-            let delivery = crate::eventually(&format!("a message in {}", self.name), get).await.delivery;
+            let delivery = crate::insist(get).await.delivery;
             let headers = delivery.properties.headers().iter().flatten();
             let message = Message {
                 native_id: delivery.properties.message_id().as_ref().unwrap().to_string(),

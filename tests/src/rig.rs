@@ -4,20 +4,23 @@ use std::sync::Arc;
 
 use mongodb::{Database, bson::doc};
 
-use crate::{Azurite, Mongo, Queue, Rabbit, Worker, servers::LOOPBACK, unique, until};
+use crate::{Azurite, Message, Mongo, Queue, Rabbit, Worker, brokers::Broker, servers::LOOPBACK, unique, until};
 
 /// A queue, a database, and the settings that point workers at them.
-pub struct Rig {
+pub struct Rig<B: ?Sized = Rabbit, Q = Queue> {
     /// The broker.
-    pub rabbit: Arc<Rabbit>,
+    pub broker: Arc<B>,
     /// The database server.
     pub mongo: Arc<Mongo>,
     /// The audit queue.
-    pub queue: Queue,
+    pub queue: Q,
     /// The database.
     pub database: Database,
     settings: Vec<(String, String)>,
 }
+
+/// The same on any transport, whose queue is known by its name.
+pub type AnyRig = Rig<dyn Broker, String>;
 
 impl Rig {
     /// On the shared servers.
@@ -35,14 +38,42 @@ impl Rig {
     /// On these servers.
     pub async fn on(rabbit: Arc<Rabbit>, mongo: Arc<Mongo>) -> Self {
         let name = unique("audit");
-        let (queue, database) = (Queue::declare(&rabbit, &name).await, mongo.client().await.database(&name));
-        let (transport, url) = (rabbit.connection_string(), format!("{}/{name}", mongo.url()));
-        Self { rabbit, mongo, queue, database, settings: Vec::new() }.with(&[
-            ("TransportType", "RabbitMQ.QuorumConventionalRouting"),
-            ("ConnectionString", &transport),
-            ("ServiceBus_AuditQueue", &name),
-            ("Database_ConnectionString", &url),
-        ])
+        let (queue, transport) = (Queue::declare(&rabbit, &name).await, rabbit.connection_string());
+        let settings = [("TransportType", "RabbitMQ.QuorumConventionalRouting"), ("ConnectionString", &transport)];
+        Self::named(&name, rabbit, queue, mongo).await.with(&settings)
+    }
+
+    /// Waits until the broker has delivered everything and these workers hold nothing.
+    pub async fn drained(&self, workers: &[&Worker]) {
+        drained(async || self.queue.ready().await, workers).await;
+    }
+}
+
+impl AnyRig {
+    /// On these servers. Workers reach the broker on `port`, if that is given.
+    pub async fn over(broker: Arc<dyn Broker>, port: Option<u16>, mongo: Arc<Mongo>) -> Self {
+        let (name, settings) = (unique("audit"), broker.settings(port));
+        broker.declare(&name).await;
+        let settings: Vec<_> = settings.iter().map(|(name, value)| (*name, value.as_str())).collect();
+        Self::named(&name, broker, name.clone(), mongo).await.with(&settings)
+    }
+
+    /// Returns when the audit queue has every message.
+    pub async fn publish(&self, messages: &[Message]) {
+        self.broker.publish(&self.queue, messages).await;
+    }
+
+    /// Waits until the queue is empty and these workers hold nothing.
+    pub async fn drained(&self, workers: &[&Worker]) {
+        drained(async || self.broker.length(&self.queue).await, workers).await;
+    }
+}
+
+impl<B: ?Sized, Q> Rig<B, Q> {
+    async fn named(name: &str, broker: Arc<B>, queue: Q, mongo: Arc<Mongo>) -> Self {
+        let (database, url) = (mongo.client().await.database(name), format!("{}/{name}", mongo.url()));
+        let rig = Self { broker, mongo, queue, database, settings: Vec::new() };
+        rig.with(&[("ServiceBus_AuditQueue", name), ("Database_ConnectionString", &url)])
     }
 
     /// Adds settings for every worker.
@@ -53,7 +84,7 @@ impl Rig {
 
     /// Gives every worker a container in Azurite, named like the queue, and `Blob` as its body storage.
     pub async fn with_blobs(self) -> Self {
-        let (account, container) = (Azurite::with_key(Azurite::shared().await.port), self.queue.name.clone());
+        let (account, container) = (Azurite::with_key(Azurite::shared().await.port), self.database.name().to_owned());
         self.with(&[
             ("Database_BodyStorageType", "Blob"),
             ("Database_BlobConnectionString", &account),
@@ -82,18 +113,22 @@ impl Rig {
     pub async fn count(&self, collection: &str) -> usize {
         self.database.collection::<()>(collection).count_documents(doc! {}).await.unwrap() as usize
     }
+}
 
-    /// Waits until the broker has delivered everything and these workers hold nothing.
-    pub async fn drained(&self, workers: &[&Worker]) {
-        let mut quiet_looks = 0;
+/// It gives up only if the queue stops getting shorter.
+async fn drained(length: impl AsyncFn() -> usize, workers: &[&Worker]) {
+    let (mut quiet_looks, mut least) = (0, f64::MAX);
+    while quiet_looks < 5 {
         until("the queue to drain", async || {
-            let mut held = self.queue.ready().await as f64;
+            let mut held = length().await as f64;
             for worker in workers {
                 held += worker.metric("in_flight_messages", &[]).await;
             }
             // A delivery on the wire is in neither count.
             quiet_looks = if held == 0.0 { quiet_looks + 1 } else { 0 };
-            quiet_looks == 5
+            let is_much_shorter = held + 10_000.0 < least;
+            least = if is_much_shorter { held } else { least };
+            quiet_looks == 5 || is_much_shorter
         })
         .await;
     }

@@ -5,6 +5,7 @@
 //! together from the [`settings`], and all report to the [`monitor`].
 
 pub mod api;
+pub mod azure;
 pub mod bodies;
 pub mod command;
 pub mod message;

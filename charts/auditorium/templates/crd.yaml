@@ -574,7 +574,7 @@ spec:
                     - name
                     type: object
                   connectionStringSecretRef:
-                    description: The Secret key that holds the broker's connection string, as a URL or as `host=...;username=...`.
+                    description: The Secret key that holds the transport's connection string, as ServiceControl takes it.
                     properties:
                       key:
                         description: The key in that Secret.
@@ -613,12 +613,20 @@ spec:
                     - message: must not be empty
                       rule: self.trim() != ''
                   type:
-                    description: The transport and topology that the endpoints use. ServiceControl's older names for them work too. Must be one of RabbitMQ.QuorumConventionalRouting, RabbitMQ.QuorumDirectRouting, RabbitMQ.ClassicConventionalRouting, RabbitMQ.ClassicDirectRouting, in any letter case.
+                    description: The transport, and for RabbitMQ the topology, that the endpoints use. ServiceControl's older names for them work too. Must be one of RabbitMQ.QuorumConventionalRouting, RabbitMQ.QuorumDirectRouting, RabbitMQ.ClassicConventionalRouting, RabbitMQ.ClassicDirectRouting, PostgreSQL, AmazonSQS, AzureStorageQueue, LearningTransport, in any letter case.
                     maxLength: 255
                     type: string
                     x-kubernetes-validations:
-                    - message: must be one of RabbitMQ.QuorumConventionalRouting, RabbitMQ.QuorumDirectRouting, RabbitMQ.ClassicConventionalRouting, RabbitMQ.ClassicDirectRouting, in any letter case
-                      rule: self.contains(',') || self.trim().lowerAscii() in ['rabbitmq.quorumconventionalrouting', 'rabbitmq.quorumdirectrouting', 'rabbitmq.classicconventionalrouting', 'rabbitmq.classicdirectrouting', 'rabbitmq.conventionalrouting', 'rabbitmq.directrouting', 'rabbitmqquorumconventionalroutingtransportcustomization', 'rabbitmqquorumdirectroutingtransportcustomization', 'rabbitmqclassicconventionalroutingtransportcustomization', 'rabbitmqclassicdirectroutingtransportcustomization', 'rabbitmqconventionalroutingtransportcustomization', 'rabbitmqdirectroutingtransportcustomization', 'quorumconventialroutingtopologyrabbitmqtransport', 'quorumdirectroutingtopologyrabbitmqtransport', 'classicconventialroutingtopologyrabbitmqtransport', 'classicdirectroutingtopologyrabbitmqtransport', 'conventialroutingtopologyrabbitmqtransport', 'directroutingtopologyrabbitmqtransport', 'rabbitmqtransport']
+                    - message: Azure Service Bus is not supported; use one of RabbitMQ.QuorumConventionalRouting, RabbitMQ.QuorumDirectRouting, RabbitMQ.ClassicConventionalRouting, RabbitMQ.ClassicDirectRouting, PostgreSQL, AmazonSQS, AzureStorageQueue, LearningTransport
+                      rule: '!self.matches(''(?i)azureservicebus|service bus|asbs'')'
+                    - message: SQL Server is not supported; use one of RabbitMQ.QuorumConventionalRouting, RabbitMQ.QuorumDirectRouting, RabbitMQ.ClassicConventionalRouting, RabbitMQ.ClassicDirectRouting, PostgreSQL, AmazonSQS, AzureStorageQueue, LearningTransport
+                      rule: '!self.matches(''(?i)sqlserver|sql server'')'
+                    - message: MSMQ is not supported; use one of RabbitMQ.QuorumConventionalRouting, RabbitMQ.QuorumDirectRouting, RabbitMQ.ClassicConventionalRouting, RabbitMQ.ClassicDirectRouting, PostgreSQL, AmazonSQS, AzureStorageQueue, LearningTransport
+                      rule: '!self.matches(''(?i)msmq'')'
+                    - message: IBM MQ is not supported; use one of RabbitMQ.QuorumConventionalRouting, RabbitMQ.QuorumDirectRouting, RabbitMQ.ClassicConventionalRouting, RabbitMQ.ClassicDirectRouting, PostgreSQL, AmazonSQS, AzureStorageQueue, LearningTransport
+                      rule: '!self.matches(''(?i)ibmmq|ibm mq'')'
+                    - message: must be one of RabbitMQ.QuorumConventionalRouting, RabbitMQ.QuorumDirectRouting, RabbitMQ.ClassicConventionalRouting, RabbitMQ.ClassicDirectRouting, PostgreSQL, AmazonSQS, AzureStorageQueue, LearningTransport, in any letter case
+                      rule: self.contains(',') || self.trim().lowerAscii() in ['rabbitmq.quorumconventionalrouting', 'rabbitmq.quorumdirectrouting', 'rabbitmq.classicconventionalrouting', 'rabbitmq.classicdirectrouting', 'postgresql', 'amazonsqs', 'azurestoragequeue', 'learningtransport', 'rabbitmq.conventionalrouting', 'rabbitmq.directrouting', 'rabbitmqquorumconventionalroutingtransportcustomization', 'rabbitmqquorumdirectroutingtransportcustomization', 'rabbitmqclassicconventionalroutingtransportcustomization', 'rabbitmqclassicdirectroutingtransportcustomization', 'rabbitmqconventionalroutingtransportcustomization', 'rabbitmqdirectroutingtransportcustomization', 'quorumconventialroutingtopologyrabbitmqtransport', 'quorumdirectroutingtopologyrabbitmqtransport', 'classicconventialroutingtopologyrabbitmqtransport', 'classicdirectroutingtopologyrabbitmqtransport', 'conventialroutingtopologyrabbitmqtransport', 'directroutingtopologyrabbitmqtransport', 'rabbitmqtransport', 'postgres', 'postgresqltransportcustomization', 'sqs', 'sqstransportcustomization', 'sqstransport', 'servicecontrolsqstransport', 'azurestoragequeues', 'asqtransportcustomization', 'azurestoragequeuetransport', 'servicecontrolazurestoragequeuetransport', 'learning', 'learningtransportcustomization'] || self.matches('(?i)azureservicebus|service bus|asbs|sqlserver|sql server|msmq|ibmmq|ibm mq')
                 required:
                 - connectionStringSecretRef
                 - type

@@ -9,12 +9,12 @@ use crate::{CaSecretRef, SecretKeyRef, SecretRef, rules};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Transport {
-    /// The transport and topology that the endpoints use. ServiceControl's older names for them work too.
+    /// The transport, and for RabbitMQ the topology, that the endpoints use. ServiceControl's older names for them work too.
     #[serde(rename = "type")]
     #[schemars(transform = rules::transport_type)]
     pub transport_type: String,
 
-    /// The Secret key that holds the broker's connection string, as a URL or as `host=...;username=...`.
+    /// The Secret key that holds the transport's connection string, as ServiceControl takes it.
     pub connection_string_secret_ref: SecretKeyRef,
 
     /// The queue that endpoints audit to.

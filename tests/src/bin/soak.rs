@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use auditorium_tests::{
+    brokers::Transport,
     faults::{Episode, Load, Modes, Round},
     process::Holdings,
 };
@@ -30,7 +31,12 @@ struct Arguments {
 async fn main() -> Result<()> {
     let Arguments { seed, decks, messages } = Arguments::parse();
     // Azurite is too slow to give back more than a few of the bodies.
-    let load = |bodies, per_second, at_least| Load { modes: Modes { bodies, engine: "Worker" }, per_second, at_least };
+    let load = |bodies, per_second, at_least| Load {
+        transport: Transport::RabbitMq,
+        modes: Modes { bodies, engine: "Worker" },
+        per_second,
+        at_least,
+    };
     let loads = vec![load("Database", 2500, messages), load("Blob", 25, 0)];
     let round = Round { seed: seed.unwrap_or_else(|| fastrand::u32(..).into()), decks, overlap: 5, loads };
     let (episodes, messages) = round.run().await;

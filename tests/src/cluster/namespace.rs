@@ -16,10 +16,15 @@ pub struct Namespace {
 impl Namespace {
     /// Creates it.
     pub async fn create(name: &str) -> Result<Self> {
-        let namespace = Self { name: name.to_owned() };
+        let namespace = Self::existing(name);
         let metadata = json!({"name": name, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}});
         namespace.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})).await?;
         Ok(namespace)
+    }
+
+    /// One that something else creates.
+    pub fn existing(name: &str) -> Self {
+        Self { name: name.to_owned() }
     }
 
     /// Its name.

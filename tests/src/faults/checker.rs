@@ -9,7 +9,10 @@ use super::{
     Modes,
     traffic::{GROUP_SIZE, Kind, Traffic},
 };
-use crate::{Api, Message, api::List};
+use crate::{
+    Api, Message,
+    api::{List, headers},
+};
 
 const PAGE_SIZE: usize = 1000;
 
@@ -100,7 +103,7 @@ impl Checker<'_> {
             let is_whole = has_headers(row, &sent) && body == self.modes.keeps_bodies().then_some(sent.body);
             (!is_whole).then(|| Finding { flaw: Flaw::Changed, id: id.into(), path: text(row, "body_url").into() })
         };
-        stream::iter(&list.rows).map(changed).buffered(3).filter_map(std::future::ready).collect().await
+        stream::iter(&list.rows).map(changed).buffered(8).filter_map(std::future::ready).collect().await
     }
 
     async fn failed_imports(&self, numbers: Range<u64>) -> Vec<Finding> {
@@ -112,16 +115,22 @@ impl Checker<'_> {
                 break;
             }
         }
+        let mut ids = Vec::new();
         for row in &rows {
-            let (id, path) = (text(row, "native_id"), format!("/failed-imports/{}", text(row, "id")));
+            let path = format!("/failed-imports/{}", text(row, "id"));
             let body = self.api.get(&format!("{path}/body")).await.bytes().await.unwrap();
             let details = self.api.json(&path).await;
+            let id = headers(&details).get("NServiceBus.MessageId").copied().unwrap_or(text(row, "native_id"));
+            ids.push(id.to_owned());
             if self.sent(id).is_some_and(|sent| !has_headers(&details, &sent) || body != sent.body) {
                 findings.push(Finding { flaw: Flaw::Changed, id: id.into(), path });
             }
         }
-        let ids = rows.iter().map(|row| text(row, "native_id"));
-        findings.extend(compare(Traffic::of_kind(Kind::Unusable, numbers), ids, "/failed-imports"));
+        findings.extend(compare(
+            Traffic::of_kind(Kind::Unusable, numbers),
+            ids.iter().map(String::as_str),
+            "/failed-imports",
+        ));
         findings
     }
 
@@ -136,8 +145,7 @@ fn text<'a>(object: &'a Value, name: &str) -> &'a str {
 
 /// The broker adds headers of its own.
 fn has_headers(object: &Value, sent: &Message) -> bool {
-    let kept: BTreeMap<_, _> =
-        object["headers"].as_array().unwrap().iter().map(|it| (text(it, "key"), text(it, "value"))).collect();
+    let kept = headers(object);
     sent.headers.iter().all(|(name, value)| kept.get(name.as_str()) == Some(&value.as_str()))
 }
 

@@ -14,9 +14,9 @@ pub const WORKERS: usize = 3;
 pub enum Fault {
     /// This worker of every instance.
     Worker(usize, WorkerFault),
-    /// SIGKILL of RabbitMQ.
+    /// SIGKILL of RabbitMQ and of PostgreSQL.
     BrokerRestart,
-    /// The workers' connections to it.
+    /// The workers' connections to every broker.
     BrokerLink(Condition),
     /// The primary steps down.
     StepDown,

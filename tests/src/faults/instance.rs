@@ -2,7 +2,7 @@
 
 use std::{cell::Cell, time::Duration};
 
-use mongodb::bson::doc;
+use mongodb::{Database, bson::doc};
 use rustix::process::Signal;
 use tokio::{
     sync::Mutex,
@@ -10,12 +10,11 @@ use tokio::{
 };
 
 use super::{
-    Checker, Finding, Modes, Traffic,
+    Checker, Finding, Kind, Load, Modes, Traffic,
     fault::{WORKERS, WorkerFault},
-    feed::Feed,
     site::Site,
 };
-use crate::{Message, Queue, Rig, Worker, process::installed, unique, until};
+use crate::{AnyRig, Message, Worker, process::installed, unique, until};
 
 const STALL: Duration = Duration::from_secs(16);
 const BURST: Duration = Duration::from_millis(200);
@@ -25,23 +24,22 @@ pub struct Instance {
     pub workers: Vec<Mutex<Worker>>,
     /// The broker has confirmed every message below this number.
     pub confirmed: Cell<u64>,
-    rig: Rig,
+    rig: AnyRig,
     traffic: Traffic,
-    feed: Feed,
     /// For messages that expire at once, which the checker must never see.
     brief_queue: String,
 }
 
 impl Instance {
-    pub async fn start(site: &Site, modes: Modes, seed: u64) -> Self {
-        let rig = site.rig().await.with(&modes.settings());
-        let brief_queue = Queue::declare(&site.rabbit, &unique("brief")).await.name;
+    pub async fn start(site: &Site, Load { transport, modes, .. }: Load, seed: u64) -> Self {
+        let rig = site.rig(transport).await.with(&modes.settings());
+        let brief_queue = unique("brief");
+        rig.broker.declare(&brief_queue).await;
         let mut workers = Vec::new();
         for worker in [(); WORKERS].map(|()| rig.spawn(&[], &[])) {
             workers.push(Mutex::new(worker.ready().await));
         }
-        let (traffic, feed) = (Traffic::new(seed), Feed::new(site.rabbit.clone()));
-        Self { modes, workers, confirmed: 0.into(), rig, traffic, feed, brief_queue }
+        Self { modes, workers, confirmed: 0.into(), rig, traffic: Traffic::new(seed), brief_queue }
     }
 
     /// Publishes `per_second`, for as long as `goes_on` says so of the count so far.
@@ -59,15 +57,15 @@ impl Instance {
     /// The newest, whose first copies may still be in flight, and some of any age.
     pub async fn publish_again(&self) {
         let confirmed = self.confirmed.get();
-        self.send(
-            (confirmed.saturating_sub(300)..confirmed).chain((0..confirmed).step_by(confirmed as usize / 300 + 1)),
-        )
-        .await;
+        let again =
+            (confirmed.saturating_sub(300)..confirmed).chain((0..confirmed).step_by(confirmed as usize / 300 + 1));
+        // The other kinds are known by their native ids, so under a new one they are new.
+        self.send(again.filter(|&number| self.rig.broker.keeps_ids() || Traffic::kind(number) == Kind::Audit)).await;
     }
 
     async fn send(&self, numbers: impl Iterator<Item = u64>) {
         let messages: Vec<_> = numbers.map(|number| self.traffic.message(number)).collect();
-        self.feed.send(&self.rig.queue.name, &messages).await;
+        self.rig.publish(&messages).await;
     }
 
     pub async fn strike(&self, index: usize, fault: WorkerFault, lasting: Duration) {
@@ -110,7 +108,7 @@ impl Instance {
     }
 
     pub async fn kill_in_expiry(&self, lasting: Duration) {
-        self.feed.send(&self.brief_queue, &Message::many(&unique("brief"), 100)).await;
+        self.rig.broker.publish(&self.brief_queue, &Message::many(&unique("brief"), 100)).await;
         let settings = [("AuditRetentionPeriod", "1s"), ("ValidateConfig", "false")];
         let mut worker =
             self.rig.spawn(&[], &[&settings[..], &[("ServiceBus_AuditQueue", &self.brief_queue)]].concat());
@@ -128,20 +126,20 @@ impl Instance {
         futures::future::join_all(self.workers.iter().map(resumes)).await;
     }
 
-    /// Waits until all is done, and asks a new worker.
-    pub async fn check(&mut self) -> Vec<Finding> {
-        self.rig.queue = Queue::attach(&self.rig.rabbit, &self.rig.queue.name).await;
+    /// Waits until all is done, and asks a new worker once the others have gone.
+    pub async fn check(mut self, site: &Site) -> Vec<Finding> {
         let workers: Vec<_> = self.workers.iter_mut().map(|worker| &*worker.get_mut()).collect();
-        settle(&self.rig, &workers).await;
-        let reader = self.rig.worker(&[("IngestAuditMessages", "false")]).await;
+        self.rig.drained(&workers).await;
+        indexed(&self.rig.database).await;
+        self.workers.clear();
+        let reader = self.rig.through(site.primary_port().await).worker(&[("IngestAuditMessages", "false")]).await;
         Checker { api: &reader.api, traffic: self.traffic, modes: self.modes }.check(self.confirmed.get()).await
     }
 }
 
-/// Waits until the queue is empty and no batch is still to be indexed.
-pub async fn settle(rig: &Rig, workers: &[&Worker]) {
-    rig.drained(workers).await;
-    let journal = rig.database.collection::<()>("index_journal");
+/// Waits until no batch is still to be indexed.
+pub async fn indexed(database: &Database) {
+    let journal = database.collection::<()>("index_journal");
     let pending = async || journal.count_documents(doc! {"s": {"$exists": true}}).await.unwrap();
     until("every batch to be indexed", async || pending().await == 0).await;
 }

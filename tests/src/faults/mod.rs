@@ -1,10 +1,9 @@
-//! Seeded faults against real workers, RabbitMQ, a replica set of three and Azurite, while messages flow.
+//! Seeded faults against real workers, their brokers, a replica set of three and Azurite, while messages flow.
 //!
 //! The seed fixes which faults come and when. What they meet is up to the scheduler, so a seed may need several runs.
 
 mod checker;
 mod fault;
-mod feed;
 mod instance;
 mod site;
 mod traffic;
@@ -18,7 +17,7 @@ use futures::future::join_all;
 
 pub use self::{
     checker::{Checker, Finding, Flaw},
-    instance::settle,
+    instance::indexed,
     traffic::{Kind, Traffic},
 };
 use self::{
@@ -26,7 +25,7 @@ use self::{
     instance::Instance,
     site::Site,
 };
-use crate::process::Holdings;
+use crate::{brokers::Transport, process::Holdings};
 
 /// An instance's body storage and search engine, as its settings spell them.
 #[derive(Debug, Clone, Copy)]
@@ -58,6 +57,8 @@ impl Modes {
 /// What one instance gets.
 #[derive(Debug, Clone, Copy)]
 pub struct Load {
+    /// Its queueing system.
+    pub transport: Transport,
     /// How it is set up.
     pub modes: Modes,
     /// Messages a second, for as long as faults come.
@@ -95,8 +96,10 @@ impl Round {
     /// Prints the seed and each fault. Panics if a message is lost, doubled or changed. Returns their count too.
     pub async fn run(&self) -> (Vec<Episode>, u64) {
         println!("seed {}", self.seed);
-        let site = Site::start().await;
-        let mut instances = join_all(self.loads.iter().map(|load| Instance::start(&site, load.modes, self.seed))).await;
+        let mut transports: Vec<_> = self.loads.iter().map(|load| load.transport).collect();
+        transports.dedup();
+        let site = Site::start(transports).await;
+        let instances = join_all(self.loads.iter().map(|&load| Instance::start(&site, load, self.seed))).await;
 
         let has_ended = Cell::new(false);
         let striking = async {
@@ -112,13 +115,14 @@ impl Round {
         });
         let (episodes, _) = tokio::join!(striking, join_all(publishing));
 
-        for instance in &mut instances {
-            println!("checking {} messages of {:?}", instance.confirmed.get(), instance.modes);
-            let findings = instance.check().await;
+        let confirmed = instances.iter().map(|instance| instance.confirmed.get()).sum();
+        for (instance, load) in instances.into_iter().zip(&self.loads) {
+            println!("checking {} messages of {:?}, {:?}", instance.confirmed.get(), load.transport, load.modes);
+            let findings = instance.check(&site).await;
             let first = &findings[..findings.len().min(10)];
             assert!(findings.is_empty(), "seed {}: {} findings, the first being {first:#?}", self.seed, findings.len());
         }
-        (episodes, instances.iter().map(|instance| instance.confirmed.get()).sum())
+        (episodes, confirmed)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::future::join_all;
+use futures::future::{OptionFuture, join_all};
 use mongodb::{
     Client,
     bson::{Document, doc},
@@ -11,14 +11,14 @@ use tokio::time::sleep;
 
 use super::fault::Fault;
 use crate::{
-    Azurite, Mongo, Rabbit, Rig, eventually,
+    AnyRig, Azurite, Mongo,
+    brokers::{Broker, Transport},
+    eventually,
     link::{Condition, Link},
-    servers::LOOPBACK,
 };
 
 pub struct Site {
-    pub rabbit: Arc<Rabbit>,
-    to_rabbit: Link,
+    brokers: Vec<(Transport, Arc<dyn Broker>, Option<Link>)>,
     members: Vec<Arc<Mongo>>,
     to_members: Vec<Link>,
     to_blobs: Link,
@@ -26,23 +26,29 @@ pub struct Site {
 
 impl Site {
     /// The members know each other by their links, as those are the addresses that they give to workers.
-    pub async fn start() -> Self {
-        let (rabbit, members, azurite) = tokio::join!(Rabbit::start_on(LOOPBACK), Mongo::members(3), Azurite::shared());
+    pub async fn start(transports: Vec<Transport>) -> Self {
+        let linked = async |transport: Transport| {
+            let broker = transport.start().await;
+            let link = OptionFuture::from(broker.port().map(Link::to)).await;
+            (transport, broker, link)
+        };
+        let brokers = join_all(transports.into_iter().map(linked));
+        let (brokers, members, azurite) = tokio::join!(brokers, Mongo::members(3), Azurite::shared());
         let to_members = join_all(members.iter().map(|member| Link::to(member.port))).await;
         members[0].initiate(to_members.iter().map(Link::address)).await;
-        let (to_rabbit, to_blobs) = tokio::join!(Link::to(rabbit.port), Link::to(azurite.port));
-        Self { rabbit: rabbit.into(), to_rabbit, members, to_members, to_blobs }
+        Self { brokers, members, to_members, to_blobs: Link::to(azurite.port).await }
     }
 
     /// A new queue, database and container, which workers reach through the links.
-    pub async fn rig(&self) -> Rig {
-        let mut rig = Rig::on(self.rabbit.clone(), self.members[0].clone()).await;
-        let name = rig.queue.name.clone();
+    pub async fn rig(&self, transport: Transport) -> AnyRig {
+        let (_, broker, link) = self.brokers.iter().find(|(it, ..)| *it == transport).unwrap();
+        let mut rig = AnyRig::over(broker.clone(), link.as_ref().map(|link| link.port), self.members[0].clone()).await;
+        let name = rig.queue.clone();
         let hosts: Vec<_> = self.to_members.iter().map(Link::address).collect();
         let url = format!("mongodb://{}/{name}?replicaSet=rs", hosts.join(","));
         rig.database = Client::with_uri_str(&url).await.unwrap().database(&name);
         rig.with(&[
-            ("ConnectionString", &self.rabbit.connection_string_through(self.to_rabbit.port)),
+            ("Transport_Lease", "10s"),
             ("Database_ConnectionString", &url),
             ("Database_BlobConnectionString", &Azurite::with_key(self.to_blobs.port)),
             ("Database_BlobContainerName", &name),
@@ -52,8 +58,10 @@ impl Site {
     /// Returns when the fault is over.
     pub async fn strike(&self, fault: Fault, lasting: Duration) {
         match fault {
-            Fault::BrokerRestart => self.rabbit.restart().await,
-            Fault::BrokerLink(condition) => impair([&self.to_rabbit], condition, lasting).await,
+            Fault::BrokerRestart => drop(join_all(self.brokers.iter().map(|(_, it, _)| it.restart())).await),
+            Fault::BrokerLink(condition) => {
+                impair(self.brokers.iter().flat_map(|(.., link)| link), condition, lasting).await
+            }
             Fault::BlobLink(condition) => impair([&self.to_blobs], condition, lasting).await,
             Fault::DatabaseLinks(condition) => impair(&self.to_members, condition, lasting).await,
             Fault::PrimaryLink(condition) => impair([&self.to_members[self.primary().await]], condition, lasting).await,
@@ -89,6 +97,11 @@ impl Site {
         primary.heal().await;
     }
 
+    /// The primary's own port, past its link.
+    pub async fn primary_port(&self) -> u16 {
+        self.members[self.primary().await].port
+    }
+
     async fn primary(&self) -> usize {
         let find = async || {
             let hellos = join_all(self.members.iter().map(|member| member.admin(doc! {"hello": 1}))).await;
@@ -98,8 +111,8 @@ impl Site {
     }
 }
 
-async fn impair<'a>(links: impl IntoIterator<Item = &'a Link> + Copy, condition: Condition, lasting: Duration) {
-    links.into_iter().for_each(|link| link.set(condition));
+async fn impair<'a>(links: impl IntoIterator<Item = &'a Link> + Clone, condition: Condition, lasting: Duration) {
+    links.clone().into_iter().for_each(|link| link.set(condition));
     sleep(lasting).await;
     links.into_iter().for_each(|link| link.set(Condition::Open));
 }

@@ -13,7 +13,7 @@ use tokio::sync::OnceCell;
 use super::{LOOPBACK, wait_for_port};
 use crate::process::{Daemon, free_port, installed, scratch};
 
-/// Its Blob service, in memory.
+/// One of its services, in memory.
 pub struct Azurite {
     /// Its port.
     pub port: u16,
@@ -21,16 +21,18 @@ pub struct Azurite {
 }
 
 impl Azurite {
-    /// The one that tests share.
+    /// The Blob service that tests share.
     pub async fn shared() -> Arc<Self> {
         static SHARED: OnceCell<Arc<Azurite>> = OnceCell::const_new();
-        SHARED.get_or_init(async || Arc::new(Self::start().await)).await.clone()
+        SHARED.get_or_init(async || Arc::new(Self::start("blob").await)).await.clone()
     }
 
-    async fn start() -> Self {
+    /// Starts the service `blob` or `queue`.
+    pub async fn start(service: &str) -> Self {
         let (port, folder, bin) = (free_port(LOOPBACK), scratch("azurite"), installed("azurite/bin"));
         let mut command = Command::new(bin.join("node"));
-        command.arg(bin.join("azurite-blob")).args(["--blobHost", LOOPBACK, "--blobPort", &port.to_string()]);
+        command.arg(bin.join(format!("azurite-{service}")));
+        command.args([format!("--{service}Host={LOOPBACK}"), format!("--{service}Port={port}")]);
         // Without `--loose`, it refuses the SDK's ranged reads.
         command.args(["--loose", "--disableTelemetry", "--silent", "--inMemoryPersistence"]);
         let daemon = Daemon::start(&command, &folder.join("azurite.log"));
@@ -40,7 +42,8 @@ impl Azurite {
 
     /// A connection string with the account key, for Azurite or a link to it on `port`.
     pub fn with_key(port: u16) -> String {
-        format!("AccountName={EMULATOR_ACCOUNT};AccountKey={EMULATOR_ACCOUNT_KEY};BlobEndpoint={}", endpoint(port))
+        let account = format!("AccountName={EMULATOR_ACCOUNT};AccountKey={EMULATOR_ACCOUNT_KEY}");
+        format!("{account};BlobEndpoint={0};QueueEndpoint={0}", endpoint(port))
     }
 
     /// A connection string with a signature that is good only inside this new container.

@@ -5,11 +5,14 @@ mod mongo;
 mod prometheus;
 mod rabbit;
 
+use anyhow::Context;
+use tokio::net::TcpStream;
+
 pub use self::{azurite::Azurite, mongo::Mongo, prometheus::Prometheus, rabbit::Rabbit};
 
 /// Where servers listen, outside the test cluster.
 pub const LOOPBACK: &str = "127.0.0.1";
 
-async fn wait_for_port(name: &str, ip: &str, port: u16) {
-    crate::until(&format!("{name} to listen"), async || tokio::net::TcpStream::connect((ip, port)).await.is_ok()).await;
+pub(crate) async fn wait_for_port(name: &str, ip: &str, port: u16) {
+    crate::insist(|| async { TcpStream::connect((ip, port)).await.context(format!("{name} does not listen")) }).await;
 }

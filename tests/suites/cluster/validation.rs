@@ -16,6 +16,13 @@ async fn mistakes_are_refused_on_apply_in_plain_words() -> Result<()> {
         (json!({"ingestion": {"maxParallelWriters": 17}}), "must be 1 to 16"),
         (json!({"scaling": {"minReplicas": 9}}), "minReplicas must not be above maxReplicas"),
         (json!({"transport": {"type": "Kafka"}}), "must be one of RabbitMQ.QuorumConventionalRouting"),
+        (
+            json!({"transport": {"type": "NetStandardAzureServiceBus"}}),
+            "Azure Service Bus is not supported; use one of",
+        ),
+        (json!({"transport": {"type": "NServiceBus.SqlServerTransport, NServiceBus"}}), "SQL Server is not supported"),
+        (json!({"transport": {"type": "msmq"}}), "MSMQ is not supported"),
+        (json!({"transport": {"type": "IBMMQ"}}), "IBM MQ is not supported"),
         (json!({"transport": {"auditQueue": " "}}), "must not be empty"),
         (json!({"retention": "forever"}), "must be a duration from 1h to 365d"),
         (json!({"bodyStorage": {"maxBodySize": -1}}), "must be a number of bytes above zero"),

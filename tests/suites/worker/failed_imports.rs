@@ -75,7 +75,7 @@ async fn the_command_imports_and_forwards_without_reading_the_queue() {
     worker.stop().await;
     rig.queue.publish_raw("", properties(&Message::good("waiting")), b"").await;
 
-    let log = Queue::declare_conventional(&rig.rabbit, &format!("{}.log", rig.queue.name)).await;
+    let log = Queue::declare_conventional(&rig.broker, &format!("{}.log", rig.queue.name)).await;
     let mut command = rig.spawn(&["--import-failed-audits"], &[("ForwardAuditMessages", "true")]);
     assert!(command.exit().await.success());
     let counts = &command.events("retried the failed imports")[0];

@@ -2,7 +2,8 @@
 
 use auditorium_tests::{
     Rig, Worker,
-    faults::{Checker, Flaw, Load, Modes, Round, Traffic, settle},
+    brokers::Transport,
+    faults::{Checker, Flaw, Load, Modes, Round, Traffic, indexed},
     until,
 };
 use mongodb::bson::doc;
@@ -10,9 +11,20 @@ use mongodb::bson::doc;
 const COUNT: u64 = 120;
 
 #[tokio::test(flavor = "multi_thread")]
-async fn every_kind_of_fault_loses_nothing_in_any_body_mode_or_engine() {
-    let modes = [("Database", "Worker"), ("Blob", "Worker"), ("Blob", "Database"), ("None", "None")];
-    let load = |(bodies, engine)| Load { modes: Modes { bodies, engine }, per_second: 15, at_least: 1000 };
+async fn every_kind_of_fault_loses_nothing_on_any_transport_in_any_body_mode_or_engine() {
+    let modes = [
+        (Transport::RabbitMq, "Blob", "Worker"),
+        (Transport::Postgres, "Database", "Worker"),
+        (Transport::Sqs, "Database", "None"),
+        (Transport::StorageQueues, "Blob", "Database"),
+        (Transport::Learning, "None", "None"),
+    ];
+    let load = |(transport, bodies, engine)| Load {
+        transport,
+        modes: Modes { bodies, engine },
+        per_second: 15,
+        at_least: 1000,
+    };
     Round { seed: 1, decks: 1, overlap: 5, loads: modes.map(load).into() }.run().await;
 }
 
@@ -42,7 +54,8 @@ async fn the_checker_catches_a_worker_that_acknowledges_early() {
         rig.mongo.heal().await;
 
         let heir = rig.worker(&[]).await;
-        settle(&rig, &[&heir]).await;
+        rig.drained(&[&heir]).await;
+        indexed(&rig.database).await;
         assert_eq!(flaws(&heir, traffic).await, expected);
     }
 }

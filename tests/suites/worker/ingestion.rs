@@ -1,50 +1,8 @@
 //! From a queue message to the API's message object.
 
-use auditorium_tests::{Message, Rig, messages::samples, sized, until};
+use auditorium_tests::{Message, Rig, sized, until};
 use mongodb::bson::{Document, doc};
-use serde_json::{Value, json};
-
-/// Header order has no meaning, and a null member counts as absent.
-fn comparable(value: &Value) -> Value {
-    match value {
-        Value::Object(members) => members
-            .iter()
-            .filter(|(_, value)| !value.is_null())
-            .map(|(name, value)| (name.clone(), comparable(value)))
-            .collect(),
-        Value::Array(items) => {
-            let mut items: Vec<_> = items.iter().map(comparable).collect();
-            items.sort_by_key(|item| item["key"].as_str().map(str::to_owned));
-            items.into()
-        }
-        other => other.clone(),
-    }
-}
-
-#[tokio::test]
-async fn every_message_sample_gives_its_expected_object_and_body() {
-    let rig = Rig::new().await;
-    let worker = rig.worker(&[]).await;
-    let samples: Vec<_> = samples().into_iter().filter(|sample| sample["kind"] == "message").collect();
-    rig.queue.publish(samples.iter().map(Message::from_json)).await;
-    worker.api.wait_for(samples.len()).await;
-
-    let listed = worker.api.all().await;
-    for sample in &samples {
-        let (name, expected) = (&sample["name"], &sample["expected"]);
-        let row = listed.rows.iter().find(|row| row["id"] == expected["id"]).unwrap();
-        let mut stable = row.as_object().unwrap().clone();
-        for field in sample["volatile"].as_array().into_iter().flatten() {
-            assert!(stable.remove(field.as_str().unwrap()).is_some(), "{name} lacks {field}");
-        }
-        assert_eq!(comparable(&stable.into()), comparable(expected), "{name}");
-        if let Some(content_type) = sample["body_response"]["content_type"].as_str() {
-            let response = worker.api.get(row["body_url"].as_str().unwrap()).await;
-            assert_eq!(response.headers()["content-type"], content_type, "{name}");
-            assert_eq!(response.bytes().await.unwrap(), Message::from_json(sample).body, "{name}");
-        }
-    }
-}
+use serde_json::json;
 
 #[tokio::test]
 async fn i1_a_run_of_unusable_messages_holds_up_nothing() {

@@ -31,10 +31,10 @@ async fn o3_an_outage_does_not_use_up_the_delivery_limit() {
     let name = &rig.queue.name;
     // Stricter than the default of 20, and a policy that the worker may not replace.
     let policy = json!({"pattern": format!("^{name}$"), "apply-to": "queues", "definition": {"delivery-limit": 2}});
-    rig.rabbit.manage(Method::PUT, &format!("policies/%2F/{name}"), Some(policy)).await.unwrap();
-    let link = Link::to(rig.rabbit.port).await;
+    rig.broker.manage(Method::PUT, &format!("policies/%2F/{name}"), Some(policy)).await.unwrap();
+    let link = Link::to(rig.broker.port).await;
     let rig = {
-        let through_link = rig.rabbit.connection_string_through(link.port);
+        let through_link = rig.broker.connection_string_through(link.port);
         rig.with(&[("ConnectionString", &through_link)])
     };
     let worker = rig.worker(&[("MaximumConcurrencyLevel", "10")]).await;
@@ -101,10 +101,10 @@ async fn a_clean_stop_leaves_no_duplicate_behind() {
 #[tokio::test]
 async fn a_broken_broker_connection_is_made_again() {
     let rig = Rig::new().await;
-    let link = Link::to(rig.rabbit.port).await;
+    let link = Link::to(rig.broker.port).await;
     let messages = Message::many("m", 1500);
     rig.queue.publish(&messages).await;
-    let through_link = rig.rabbit.connection_string_through(link.port);
+    let through_link = rig.broker.connection_string_through(link.port);
     let worker = rig.worker(&[("ConnectionString", &through_link), ("MaximumConcurrencyLevel", "20")]).await;
     for (stored, fault) in [(100, Condition::Cut), (300, Condition::Silent)] {
         worker.wait_for_metric("messages_stored_total", &[], stored).await;

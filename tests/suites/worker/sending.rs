@@ -16,7 +16,7 @@ fn body(message: &Message) -> Value {
 async fn a_retried_message_is_acknowledged_and_a_missing_queue_holds_up_nothing() {
     for transport in ["RabbitMQ.QuorumConventionalRouting", "RabbitMQ.QuorumDirectRouting"] {
         let rig = Rig::new().await;
-        let errors = Queue::declare_conventional(&rig.rabbit, &unique("error")).await;
+        let errors = Queue::declare_conventional(&rig.broker, &unique("error")).await;
         let sample = samples().into_iter().find(|sample| sample["ack_to"].is_string()).unwrap();
         let retried = Message::from_json(&sample).with(RETRY_QUEUE, &errors.name);
         let astray = Message::good("astray").with(RETRY_ID, "r-2").with(RETRY_QUEUE, "nowhere");
@@ -48,7 +48,7 @@ async fn stored_messages_are_forwarded_whole_after_a_probe() {
     assert_eq!(rig.queue.ready().await, 3);
 
     assert!(rig.spawn(&["--setup"], &[]).exit().await.success());
-    let log = Queue::attach(&rig.rabbit, &format!("{}.log", rig.queue.name)).await;
+    let log = Queue::attach(&rig.broker, &format!("{}.log", rig.queue.name)).await;
     let sent = log.take(2).await;
     assert_eq!(sent[0].0, Message { native_id: "0".repeat(32), ..Message::default() });
     assert!(sent[1].0 == large);
@@ -64,17 +64,17 @@ async fn a_message_is_not_acknowledged_until_it_is_forwarded() {
     let (rig, name) = (Rig::new().await, unique("copies"));
     let rig = rig.with(&[("ForwardAuditMessages", "true"), ("ServiceBus_AuditLogQueue", &name)]);
     let mut worker = rig.spawn(&["--setup-and-run"], &[]).ready().await;
-    rig.rabbit.manage(reqwest::Method::DELETE, &format!("queues/%2F/{name}"), None).await.unwrap();
+    rig.broker.manage(reqwest::Method::DELETE, &format!("queues/%2F/{name}"), None).await.unwrap();
     rig.queue.publish([Message::good("m")]).await;
     worker.wait_for_metric("trouble", &["Sending"], 1).await;
     worker.kill().await;
 
     let _worker = rig.spawn(&["--setup-and-run"], &[]).ready().await;
-    assert_eq!(Queue::attach(&rig.rabbit, &name).await.take(2).await[1].0, Message::good("m"));
+    assert_eq!(Queue::attach(&rig.broker, &name).await.take(2).await[1].0, Message::good("m"));
 }
 
 async fn with_primary(rig: Rig) -> (Rig, Queue) {
-    let primary = Queue::declare_conventional(&rig.rabbit, &unique("primary")).await;
+    let primary = Queue::declare_conventional(&rig.broker, &unique("primary")).await;
     (
         rig.with(&[("ServiceControlQueueAddress", &format!("{}@box", primary.name)), ("InstanceName", "Sales.Audit")]),
         primary,

@@ -32,6 +32,8 @@ metrics! {
     MESSAGES_STORED = "messages_stored_total";
     /// Messages that were already stored.
     DUPLICATE_MESSAGES = "duplicate_messages_total";
+    /// Messages dropped from the audit queue because the time to be received that their sender set had passed.
+    EXPIRED_MESSAGES = "expired_messages_total";
     /// Unusable messages set aside as failed imports.
     FAILED_IMPORTS = "failed_imports_total" ["reason"];
     /// Header values that could not be read, so that the value derived from them was left out.

@@ -51,7 +51,7 @@ macro_rules! settings {
 settings! {
     /// The queueing system, such as `RabbitMQ.QuorumConventionalRouting`.
     TRANSPORT_TYPE = "TransportType", "required";
-    /// How to reach the queueing system.
+    /// How to reach the queueing system; [transports.md](transports.md) has the forms.
     TRANSPORT_CONNECTION_STRING = "ConnectionString", "required";
     /// A PEM file of the certificate authorities to trust for the broker.
     TRANSPORT_CA_FILE = "Transport/CaFile", "the system's";
@@ -59,6 +59,9 @@ settings! {
     TRANSPORT_CLIENT_CERTIFICATE_FILE = "Transport/ClientCertificateFile", "none";
     /// A PEM file with that certificate's private key.
     TRANSPORT_CLIENT_KEY_FILE = "Transport/ClientKeyFile", "the certificate's file";
+    /// How long messages stay with a worker that has died or gone quiet, on PostgreSQL, SQS and Storage Queues: 3 seconds
+    /// to 1 hour.
+    TRANSPORT_LEASE = "Transport/Lease", "1 minute";
     /// The queue that endpoints audit to.
     AUDIT_QUEUE = "ServiceBus/AuditQueue", "`audit`";
     /// `false` serves only the API.

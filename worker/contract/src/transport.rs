@@ -9,6 +9,14 @@ use crate::value::{InvalidValue, clean};
 pub enum TransportType {
     /// RabbitMQ, in one of NServiceBus's four topologies.
     RabbitMq(QueueType, Routing),
+    /// Tables in PostgreSQL.
+    PostgreSql,
+    /// Amazon SQS.
+    AmazonSqs,
+    /// Azure Storage Queues.
+    AzureStorageQueue,
+    /// Files in a folder.
+    Learning,
 }
 
 /// The kind of RabbitMQ queue.
@@ -37,9 +45,13 @@ pub const TRANSPORTS: &[(&str, TransportType)] = &[
     ("RabbitMQ.QuorumDirectRouting", RabbitMq(Quorum, Direct)),
     ("RabbitMQ.ClassicConventionalRouting", RabbitMq(Classic, Conventional)),
     ("RabbitMQ.ClassicDirectRouting", RabbitMq(Classic, Direct)),
+    ("PostgreSQL", PostgreSql),
+    ("AmazonSQS", AmazonSqs),
+    ("AzureStorageQueue", AzureStorageQueue),
+    ("LearningTransport", Learning),
 ];
 
-/// Retired names, and the last part of each .NET class name that has named a transport. The misspellings are real.
+/// Retired and short names, and the last part of each .NET class name that has named a transport. The misspellings are real.
 pub const ALIASES: &[(&str, TransportType)] = &[
     ("RabbitMQ.ConventionalRouting", RabbitMq(Classic, Conventional)),
     ("RabbitMQ.DirectRouting", RabbitMq(Classic, Direct)),
@@ -56,7 +68,37 @@ pub const ALIASES: &[(&str, TransportType)] = &[
     ("ConventialRoutingTopologyRabbitMQTransport", RabbitMq(Classic, Conventional)),
     ("DirectRoutingTopologyRabbitMQTransport", RabbitMq(Classic, Direct)),
     ("RabbitMQTransport", RabbitMq(Classic, Conventional)),
+    ("Postgres", PostgreSql),
+    ("PostgreSqlTransportCustomization", PostgreSql),
+    ("SQS", AmazonSqs),
+    ("SQSTransportCustomization", AmazonSqs),
+    ("SqsTransport", AmazonSqs),
+    ("ServiceControlSqsTransport", AmazonSqs),
+    ("AzureStorageQueues", AzureStorageQueue),
+    ("ASQTransportCustomization", AzureStorageQueue),
+    ("AzureStorageQueueTransport", AzureStorageQueue),
+    ("ServiceControlAzureStorageQueueTransport", AzureStorageQueue),
+    ("Learning", Learning),
+    ("LearningTransportCustomization", Learning),
 ];
+
+/// The transports of ServiceControl that we lack, each with what its names hold, in lower case.
+pub const LACKING: &[(&str, &[&str])] = &[
+    ("Azure Service Bus", &["azureservicebus", "service bus", "asbs"]),
+    ("SQL Server", &["sqlserver", "sql server"]),
+    ("MSMQ", &["msmq"]),
+    ("IBM MQ", &["ibmmq", "ibm mq"]),
+];
+
+/// The names of the transports that we have.
+pub fn names() -> Vec<&'static str> {
+    TRANSPORTS.iter().map(|&(name, _)| name).collect()
+}
+
+/// What is said of one of [`LACKING`].
+pub fn lacks(transport: &str) -> String {
+    format!("{transport} is not supported; use one of {}", names().join(", "))
+}
 
 impl FromStr for TransportType {
     type Err = InvalidValue;
@@ -67,8 +109,9 @@ impl FromStr for TransportType {
         let wanted = class_name.unwrap_or(text);
         let found = TRANSPORTS.iter().chain(ALIASES).find(|(name, _)| name.eq_ignore_ascii_case(wanted));
         found.map(|&(_, transport)| transport).ok_or_else(|| {
-            let names: Vec<&str> = TRANSPORTS.iter().map(|&(name, _)| name).collect();
-            InvalidValue(format!("use one of {}", names.join(", ")))
+            let text = text.to_lowercase();
+            let lacking = LACKING.iter().find(|(_, marks)| marks.iter().any(|mark| text.contains(mark)));
+            InvalidValue(lacking.map_or_else(|| format!("use one of {}", names().join(", ")), |(name, _)| lacks(name)))
         })
     }
 }
@@ -97,8 +140,31 @@ mod tests {
                 "NServiceBus.RabbitMQTransport, NServiceBus.Transports.RabbitMQ".to_owned(),
                 "RabbitMQ.ClassicConventionalRouting",
             ),
+            ("NServiceBus.SqsTransport, NServiceBus.AmazonSQS".to_owned(), "AmazonSQS"),
+            ("A.ASQ.ASQTransportCustomization, A.ASQ".to_owned(), "AzureStorageQueue"),
+            ("postgres".to_owned(), "PostgreSQL"),
         ] {
             assert_eq!(text.parse::<TransportType>().unwrap().to_string(), expected);
+        }
+    }
+
+    #[test]
+    fn a_transport_that_we_lack_is_refused_by_name() {
+        for (text, name) in [
+            ("NetStandardAzureServiceBus", "Azure Service Bus"),
+            (
+                "ServiceControl.Transports.ASBS.ASBSTransportCustomization, ServiceControl.Transports.ASBS",
+                "Azure Service Bus",
+            ),
+            ("NServiceBus.SqlServerTransport, NServiceBus.Transport.SQLServer", "SQL Server"),
+            ("msmq", "MSMQ"),
+            ("IBMMQ", "IBM MQ"),
+        ] {
+            let refusal = text.parse::<TransportType>().unwrap_err().0;
+            assert!(
+                refusal.starts_with(&format!("{name} is not supported")) && refusal.contains("AmazonSQS"),
+                "{refusal}"
+            );
         }
     }
 

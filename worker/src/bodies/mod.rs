@@ -3,17 +3,16 @@
 //! A blob's name starts with the time at which its last record expires. So expired blobs, orphans too, are the first
 //! in a listing, and the database need not be asked.
 
-pub mod account;
-mod azure;
+mod container;
 
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
-pub use self::account::Account;
-use self::azure::Container;
+use self::container::Container;
 use crate::{
+    azure::Account,
     message::{
         blob::{BlobName, BlobRange},
         record::Record,

@@ -19,7 +19,7 @@ use crate::{
     pipeline::Writer,
     settings::{Environment, Settings},
     storage::Storage,
-    transport::Transport,
+    transport::{Context, Transport},
 };
 
 /// Drains an NServiceBus audit queue into MongoDB, and serves the API of a ServiceControl Audit instance.
@@ -70,8 +70,8 @@ struct Worker {
 impl Worker {
     fn new(settings: Arc<Settings>) -> anyhow::Result<Self> {
         let (monitor, queues) = (Monitor::new()?, &settings.queues);
-        let transport =
-            queues.transport.as_ref().map(|transport| transport.build(&queues.tls, &monitor)).transpose()?;
+        let context = Context { tls: queues.tls.clone(), lease: queues.lease, monitor: monitor.clone() };
+        let transport = queues.transport.as_ref().map(|transport| transport.build(context)).transpose()?;
         let outbox = transport.clone().map(|transport| Outbox::new(transport, &settings, monitor.clone()).into());
         let blobs =
             settings.blobs.as_ref().map(|blobs| Blobs::new(blobs, monitor.clone()).map(Arc::new)).transpose()?;

@@ -35,6 +35,7 @@ metrics! {
     messages_received: IntCounter = MESSAGES_RECEIVED,
     messages_stored: IntCounter = MESSAGES_STORED,
     duplicate_messages: IntCounter = DUPLICATE_MESSAGES,
+    expired_messages: IntCounter = EXPIRED_MESSAGES,
     failed_imports: IntCounterVec = FAILED_IMPORTS,
     unreadable_headers: IntCounterVec = UNREADABLE_HEADERS,
     messages_sent: IntCounterVec = MESSAGES_SENT,

@@ -93,6 +93,8 @@ pub struct QueueSettings {
     pub transport: Option<TransportSettings>,
     /// The files for TLS towards it.
     pub tls: TlsFiles,
+    /// How long messages stay with a worker that has gone quiet.
+    pub lease: Duration,
     /// The audit queue.
     pub audit: String,
     /// Whether this worker drains it.
@@ -136,7 +138,8 @@ fn queues(environment: &Environment) -> Result<QueueSettings> {
     let transport_type = required(TRANSPORT_TYPE, |setting| environment.read(setting, str::parse))?;
     let ingest_by_default =
         environment.variable("SERVICECONTROL_INGESTAUDITMESSAGES").map(value::boolean) != Some(Ok(false));
-    let read_transport = |setting| environment.secret(setting, |text| TransportSettings::parse(transport_type, text));
+    let parse = |text: &str| TransportSettings::parse(transport_type, text);
+    let given = environment.secret(TRANSPORT_CONNECTION_STRING, parse)?;
     let ingests = environment.flag(INGEST_AUDIT_MESSAGES, ingest_by_default)?;
     let audit = environment.text(AUDIT_QUEUE).unwrap_or("audit".into());
     let forwards = environment.flag(FORWARD_AUDIT_MESSAGES, false)?;
@@ -148,14 +151,16 @@ fn queues(environment: &Environment) -> Result<QueueSettings> {
     Ok(QueueSettings {
         transport_type,
         transport: match ingests {
-            true => Some(required(TRANSPORT_CONNECTION_STRING, read_transport)?),
-            false => read_transport(TRANSPORT_CONNECTION_STRING)?,
+            // Some transports can do without a connection string.
+            true => Some(required(TRANSPORT_CONNECTION_STRING, |_| Ok(given.or_else(|| parse("").ok())))?),
+            false => given,
         },
         tls: TlsFiles {
             ca: environment.file(TRANSPORT_CA_FILE)?,
             certificate: environment.file(TRANSPORT_CLIENT_CERTIFICATE_FILE)?,
             key: environment.file(TRANSPORT_CLIENT_KEY_FILE)?,
         },
+        lease: environment.duration(TRANSPORT_LEASE, 3 * SECOND..=HOUR)?.unwrap_or(60 * SECOND),
         audit_log: environment.read(AUDIT_LOG_QUEUE, elsewhere)?.unwrap_or_else(|| format!("{queue}.log{machine}")),
         forwards,
         primary: environment.text(SERVICE_CONTROL_QUEUE),

@@ -11,7 +11,8 @@ use auditorium_contract::{
 
 use super::{Environment, HOUR, Result, SECOND, SettingError, required};
 use crate::{
-    bodies::{Account, BlobSettings},
+    azure::{Account, Service},
+    bodies::BlobSettings,
     message::record::Keeping,
     search::SearchSettings,
     store::DatabaseSettings,
@@ -54,7 +55,7 @@ pub fn keeping(environment: &Environment) -> Result<Keeping> {
 
 pub fn blobs(environment: &Environment, bodies: BodyStorageType) -> Result<Option<BlobSettings>> {
     let container = environment.read(BLOB_CONTAINER_NAME, value::container_name)?.unwrap_or("message-bodies".into());
-    match environment.secret(BLOB_CONNECTION_STRING, Account::parse)? {
+    match environment.secret(BLOB_CONNECTION_STRING, |text| Account::parse(text, Service::BLOB))? {
         Some(account) => Ok(Some(BlobSettings { account, container, timeout: write_timeout(environment)? })),
         None if bodies == BodyStorageType::Blob => Err(SettingError::Missing(BLOB_CONNECTION_STRING)),
         None => Ok(None),

@@ -42,6 +42,12 @@ impl KeyValues {
     }
 }
 
+impl<K: AsRef<str>, V: Into<String>> FromIterator<(K, V)> for KeyValues {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().map(|(key, value)| (normal(key.as_ref()), value.into())).collect())
+    }
+}
+
 fn normal(key: &str) -> String {
     key.split_whitespace().collect::<String>().to_lowercase()
 }

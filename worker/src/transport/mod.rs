@@ -1,16 +1,26 @@
 //! The queueing systems, behind one interface.
 
+pub mod json_headers;
 pub mod key_values;
+pub mod learning;
+pub mod polling;
+pub mod postgres;
 pub mod rabbitmq;
+pub mod sqs;
+pub mod storage_queues;
 pub mod tls;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use auditorium_contract::{transport::TransportType, value::InvalidValue};
 
-use self::tls::TlsFiles;
+use self::{
+    polling::{Poller, Source},
+    tls::TlsFiles,
+};
 use crate::{
+    azure,
     message::QueueMessage,
     monitor::{Fault, Monitor},
 };
@@ -21,7 +31,7 @@ pub trait Transport: Send + Sync {
     /// Creates the queues that do not exist yet.
     async fn create_queues(&self, queues: &[String]) -> Result<(), Fault>;
 
-    /// Starts receiving from `queue`, with at most `window` deliveries unacknowledged.
+    /// Starts receiving from `queue`, with about `window` deliveries unacknowledged.
     async fn receive(&self, queue: &str, window: usize) -> Result<Box<dyn Receiver>, Fault>;
 
     /// Returns once the queues have every message. After a failure, any of them may have been sent.
@@ -78,22 +88,66 @@ pub struct Delivery {
 pub enum TransportSettings {
     /// RabbitMQ.
     RabbitMq(rabbitmq::Broker),
+    /// PostgreSQL.
+    Postgres(postgres::Server),
+    /// Amazon SQS.
+    Sqs(sqs::Account),
+    /// Azure Storage Queues.
+    StorageQueues(azure::Account),
+    /// The Learning transport, in this folder.
+    Learning(PathBuf),
 }
 
 impl TransportSettings {
     /// Reads the connection string of a transport. The error quotes nothing secret.
-    pub fn parse(transport: TransportType, connection_string: &str) -> Result<Self, InvalidValue> {
+    pub fn parse(transport: TransportType, text: &str) -> Result<Self, InvalidValue> {
         match transport {
             TransportType::RabbitMq(queue_type, routing) => {
-                rabbitmq::Broker::parse(connection_string, queue_type, routing).map(Self::RabbitMq)
+                rabbitmq::Broker::parse(text, queue_type, routing).map(Self::RabbitMq)
             }
+            TransportType::PostgreSql => postgres::Server::parse(text).map(Self::Postgres),
+            TransportType::AmazonSqs => sqs::Account::parse(text).map(Self::Sqs),
+            TransportType::AzureStorageQueue => {
+                azure::Account::parse(text, azure::Service::QUEUE).map(Self::StorageQueues)
+            }
+            TransportType::Learning => learning::root(text).map(Self::Learning),
         }
     }
 
     /// Prepares the transport. Nothing connects yet.
-    pub fn build(&self, tls: &TlsFiles, monitor: &Arc<Monitor>) -> anyhow::Result<Arc<dyn Transport>> {
-        match self {
-            Self::RabbitMq(broker) => Ok(Arc::new(rabbitmq::RabbitMq::new(broker.clone(), tls, monitor.clone())?)),
-        }
+    pub fn build(&self, context: Context) -> anyhow::Result<Arc<dyn Transport>> {
+        Ok(match self {
+            Self::RabbitMq(broker) => Arc::new(rabbitmq::RabbitMq::new(broker.clone(), context)?),
+            Self::Postgres(server) => Arc::new(postgres::Postgres::new(server, context)?),
+            Self::Sqs(account) => Arc::new(sqs::Sqs::new(account.clone(), context)),
+            Self::StorageQueues(account) => Arc::new(storage_queues::StorageQueues::new(account, context)?),
+            Self::Learning(root) => Arc::new(learning::Learning { root: root.clone(), context }),
+        })
     }
+}
+
+/// What a transport has besides its connection string.
+pub struct Context {
+    /// The files for TLS.
+    pub tls: TlsFiles,
+    /// How long messages stay with a worker that has stopped renewing its hold on them.
+    pub lease: Duration,
+    /// Where to report.
+    pub monitor: Arc<Monitor>,
+}
+
+impl Context {
+    fn poll(&self, source: impl Source + 'static, window: usize) -> Box<Poller> {
+        Poller::new(source, window, self.lease, self.monitor.clone())
+    }
+}
+
+fn by_destination(messages: &[Outgoing]) -> BTreeMap<&str, Vec<&Outgoing>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    messages.iter().for_each(|outgoing| groups.entry(&*outgoing.destination).or_default().push(outgoing));
+    groups
+}
+
+fn no_queue(place: &str, name: &str) -> Fault {
+    Fault::new(Fault::QUEUE_NOT_FOUND, format_args!("{place} has no queue {name}; create it, or run with --setup"))
 }

@@ -5,7 +5,10 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::Context;
 use rustls::{
     ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
-    client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+    client::{
+        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+        verify_server_cert_signed_by_trust_anchor,
+    },
     crypto::{self, WebPkiSupportedAlgorithms},
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
 };
@@ -21,9 +24,20 @@ pub struct TlsFiles {
     pub key: Option<PathBuf>,
 }
 
+/// What is checked of the server's certificate.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verify {
+    /// Any passes.
+    Nothing,
+    /// Who issued it.
+    Authority,
+    /// Who issued it, and for which host.
+    AuthorityAndName,
+}
+
 impl TlsFiles {
-    /// Reads the files. Without `verify`, any server certificate passes.
-    pub fn client_config(&self, verify: bool) -> anyhow::Result<ClientConfig> {
+    /// Reads the files.
+    pub fn client_config(&self, verify: Verify) -> anyhow::Result<ClientConfig> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(match &self.ca {
             Some(path) => certificates(path)?,
@@ -31,16 +45,17 @@ impl TlsFiles {
         });
         let builder = ClientConfig::builder_with_provider(crypto::aws_lc_rs::default_provider().into())
             .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots);
+            .with_root_certificates(roots.clone());
         let mut config = match &self.certificate {
             Some(path) => {
                 builder.with_client_auth_cert(certificates(path)?, key(self.key.as_ref().unwrap_or(path))?)?
             }
             None => builder.with_no_client_auth(),
         };
-        if !verify {
+        if verify != Verify::AuthorityAndName {
             let algorithms = config.crypto_provider().signature_verification_algorithms;
-            config.dangerous().set_certificate_verifier(Arc::new(AnyCertificate(algorithms)));
+            let roots = (verify == Verify::Authority).then_some(roots);
+            config.dangerous().set_certificate_verifier(Arc::new(AnyName(algorithms, roots)));
         }
         Ok(config)
     }
@@ -60,18 +75,22 @@ pub fn key(path: &PathBuf) -> anyhow::Result<PrivateKeyDer<'static>> {
     PrivateKeyDer::from_pem_file(path).with_context(|| format!("cannot read a PEM private key from {}", path.display()))
 }
 
+/// Without roots, it takes any issuer too.
 #[derive(Debug)]
-struct AnyCertificate(WebPkiSupportedAlgorithms);
+struct AnyName(WebPkiSupportedAlgorithms, Option<RootCertStore>);
 
-impl ServerCertVerifier for AnyCertificate {
+impl ServerCertVerifier for AnyName {
     fn verify_server_cert(
         &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
+        certificate: &CertificateDer<'_>,
+        chain: &[CertificateDer<'_>],
         _: &ServerName<'_>,
         _: &[u8],
-        _: UnixTime,
+        now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
+        if let Some(roots) = &self.1 {
+            verify_server_cert_signed_by_trust_anchor(&certificate.try_into()?, roots, chain, now, self.0.all)?;
+        }
         Ok(ServerCertVerified::assertion())
     }
 

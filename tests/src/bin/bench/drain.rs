@@ -39,8 +39,8 @@ pub async fn fill(rig: &Rig, count: usize, seed: u64) {
     rig.queue.publish(workload(count, seed)).await;
     // The broker goes on writing its log for a moment, which is no cost of the worker's.
     let mut before = Duration::ZERO;
-    while rig.rabbit.process().cpu() - before > Duration::from_millis(50) {
-        before = rig.rabbit.process().cpu();
+    while rig.broker.process().cpu() - before > Duration::from_millis(50) {
+        before = rig.broker.process().cpu();
         tokio::time::sleep(Duration::from_millis(500)).await;
     }
 }
@@ -66,7 +66,7 @@ impl Drain {
         assert!(rig.spawn(&["--setup"], &[]).exit().await.success());
         fill(rig, count, 1).await;
         progress("draining");
-        let servers = [rig.rabbit.process(), rig.mongo.process()];
+        let servers = [rig.broker.process(), rig.mongo.process()];
         let (cpu_before, began) = (servers.map(|server| server.cpu()), Instant::now());
         let worker = rig.spawn(&[], &[]);
         let dirtiest = until_stored(&worker, count).await;

@@ -14,6 +14,7 @@ mod screens;
 mod sizes;
 mod spine;
 mod timing;
+mod transports;
 
 use clap::{Parser, ValueEnum};
 
@@ -52,6 +53,8 @@ enum Part {
     Splits,
     /// The cost of large messages
     Sizes,
+    /// Each transport, beside a client that only drains its server
+    Transports,
     /// Four pods against one; `make bench-cluster` runs it
     Pods,
     /// The operator with many instances; `make bench-cluster` runs it
@@ -73,6 +76,7 @@ async fn main() {
             Part::Growth => growth::growth().await,
             Part::Splits => growth::splits().await,
             Part::Sizes => sizes::sizes().await,
+            Part::Transports => transports::transports().await,
             Part::Blob => persistence::blob().await,
             Part::TextIndex => persistence::text_index().await,
             Part::Facet => persistence::facet().await,

@@ -1,6 +1,6 @@
 //! Rollouts, evictions, scaling down and restarts of the operator, while messages flow.
 
-use std::{cell::Cell, time::Duration};
+use std::time::Duration;
 
 use anyhow::Result;
 use auditorium_tests::{
@@ -24,23 +24,13 @@ async fn nothing_is_lost_doubled_or_changed() -> Result<()> {
     namespace.wait_for(INSTANCE, ".status.readyReplicas", 3).await?;
 
     let (queue, traffic) = (Queue::attach(&servers.rabbit, "disruptions").await, Traffic::new(1));
-    let has_ended = Cell::new(false);
-    let publishing = async {
-        let mut confirmed = 0;
-        while !has_ended.get() {
-            queue.publish((confirmed..confirmed + 10).map(|number| traffic.message(number))).await;
-            confirmed += 10;
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
-        confirmed
+    let mut confirmed = 0;
+    let round = async || {
+        queue.publish((confirmed..confirmed + 10).map(|number| traffic.message(number))).await;
+        confirmed += 10;
+        tokio::time::sleep(Duration::from_millis(100)).await;
     };
-    let disrupting = async {
-        let outcome = disrupt(&namespace).await;
-        has_ended.set(true);
-        outcome
-    };
-    let (confirmed, outcome) = tokio::join!(publishing, disrupting);
-    outcome?;
+    auditorium_tests::while_publishing(disrupt(&namespace), round).await?;
 
     let service = namespace.service("audit").await?;
     service.api.wait_for(Traffic::of_kind(Kind::Audit, 0..confirmed).count()).await;

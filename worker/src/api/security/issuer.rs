@@ -14,7 +14,7 @@ use super::Authentication;
 use crate::{
     lock,
     monitor::{Component, Fault, Monitor},
-    transport::tls::TlsFiles,
+    transport::tls::{TlsFiles, Verify},
 };
 
 /// A key that the issuer has withdrawn is trusted this long, or else until the issuer can be reached.
@@ -57,7 +57,8 @@ struct KeySet {
 
 impl Issuer {
     pub fn new(settings: &Authentication, monitor: Arc<Monitor>) -> anyhow::Result<Self> {
-        let tls = TlsFiles { ca: settings.ca_file.clone(), ..TlsFiles::default() }.client_config(true)?;
+        let tls =
+            TlsFiles { ca: settings.ca_file.clone(), ..TlsFiles::default() }.client_config(Verify::AuthorityAndName)?;
         let http = reqwest::Client::builder().tls_backend_preconfigured(tls).https_only(settings.needs_https);
         let discovery_url =
             format!("{}/.well-known/openid-configuration", settings.authority.as_str().trim_end_matches('/'));

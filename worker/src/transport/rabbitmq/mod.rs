@@ -30,11 +30,8 @@ use self::{
     receiver::Consumer,
     sender::Sender,
 };
-use super::{Outgoing, Receiver, Transport, tls::TlsFiles};
-use crate::{
-    lock,
-    monitor::{Fault, Monitor},
-};
+use super::{Context, Outgoing, Receiver, Transport, tls::Verify};
+use crate::{lock, monitor::Fault};
 
 /// A RabbitMQ broker.
 pub struct RabbitMq {
@@ -46,8 +43,9 @@ pub struct RabbitMq {
 }
 
 impl RabbitMq {
-    pub(super) fn new(broker: Broker, files: &TlsFiles, monitor: Arc<Monitor>) -> anyhow::Result<Self> {
-        let tls = files.client_config(broker.verify_certificate)?;
+    pub(super) fn new(broker: Broker, Context { tls, monitor, .. }: Context) -> anyhow::Result<Self> {
+        let tls =
+            tls.client_config(if broker.verify_certificate { Verify::AuthorityAndName } else { Verify::Nothing })?;
         let guard = Guard::new(&broker, tls.clone(), monitor)?;
         Ok(Self { broker, tls: Arc::new(tls).into(), guard, idle_senders: Mutex::default() })
     }

@@ -1,20 +1,20 @@
-//! All use of the Azure SDK, which is frozen upstream, is in this file.
+//! The requests to one Blob container.
 
 use std::{num::NonZeroU32, ops::Range, sync::Arc, time::Duration};
 
-use azure_core::{RetryOptions, error::ErrorKind, prelude::NextMarker};
-use azure_storage::{CloudLocation, StorageCredentials};
+use azure_core::{RetryOptions, prelude::NextMarker};
+use azure_storage::CloudLocation;
 use azure_storage_blobs::prelude::{ClientBuilder, ContainerClient};
 use bytes::Bytes;
 use futures::TryStreamExt;
-use secrecy::ExposeSecret;
 
-use super::{BlobSettings, account::Credential};
-use crate::monitor::{Fault, Monitor};
+use super::BlobSettings;
+use crate::{
+    azure::{CONFLICT, NOT_FOUND, Service, unless},
+    monitor::{Fault, Monitor},
+};
 
 const NAMES_IN_A_PAGE: NonZeroU32 = NonZeroU32::new(1000).unwrap();
-const NOT_FOUND: &str = "NotFound";
-const CONFLICT: &str = "Conflict";
 
 pub struct Container {
     client: ContainerClient,
@@ -24,16 +24,7 @@ pub struct Container {
 
 impl Container {
     pub fn new(settings: &BlobSettings, monitor: Arc<Monitor>) -> anyhow::Result<Self> {
-        let (account, credentials) = match &settings.account.credential {
-            Credential::Key { account, key } => {
-                (account.clone(), StorageCredentials::access_key(account, key.expose_secret().to_owned()))
-            }
-            Credential::Signature(signature) => {
-                let unreadable = |_| anyhow::anyhow!("the signature in Database/BlobConnectionString cannot be read");
-                (String::new(), StorageCredentials::sas_token(signature.expose_secret()).map_err(unreadable)?)
-            }
-            Credential::Emulator => (azure_storage::EMULATOR_ACCOUNT.into(), StorageCredentials::emulator()),
-        };
+        let (account, credentials) = settings.account.credentials()?;
         let uri = settings.account.endpoint.as_str().trim_end_matches('/').to_owned();
         // The callers try again, and report that they do.
         let client = ClientBuilder::with_location(CloudLocation::Custom { account, uri }, credentials)
@@ -85,34 +76,6 @@ impl Container {
         it: impl IntoFuture<Output = azure_core::Result<T>>,
     ) -> Result<T, Fault> {
         let _timer = self.monitor.metrics.blob_request_duration.with_label_values(&[operation]).start_timer();
-        match tokio::time::timeout(self.timeout, it).await {
-            Ok(outcome) => outcome.map_err(|error| fault(operation, &error)),
-            Err(_) => Err(Fault::new("Timeout", format_args!("Blob storage did not answer within {:?}", self.timeout))),
-        }
+        Service::BLOB.answer(operation, self.timeout, it).await
     }
-}
-
-/// Takes the fault with that reason for an answer.
-fn unless<T>(reason: &str, outcome: Result<T, Fault>) -> Result<Option<T>, Fault> {
-    outcome.map(Some).or_else(|fault| if fault.reason == reason { Ok(None) } else { Err(fault) })
-}
-
-/// The SDK's own messages quote the URL, and with it the signature.
-fn fault(operation: &str, error: &azure_core::Error) -> Fault {
-    const ADVICE: &str = "; check Database/BlobConnectionString";
-    let ErrorKind::HttpResponse { status, error_code } = error.kind() else {
-        let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-        let cause = causes.find_map(|cause| cause.downcast_ref::<std::io::Error>());
-        let cause = cause.map_or_else(|| error.kind().to_string(), ToString::to_string);
-        return Fault::new("Unreachable", format_args!("cannot reach Blob storage: {cause}{ADVICE}"));
-    };
-    let (reason, advice) = match u16::from(*status) {
-        401 | 403 => ("AccessRefused", ADVICE),
-        404 => (NOT_FOUND, ""),
-        409 => (CONFLICT, ""),
-        429 | 503 => ("Overloaded", ""),
-        _ => ("Error", ""),
-    };
-    let code = error_code.as_deref().unwrap_or("");
-    Fault::new(reason, format_args!("Blob storage answered a {operation} request with {status} {code}{advice}"))
 }

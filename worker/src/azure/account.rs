@@ -1,21 +1,24 @@
 //! Azure Storage connection strings.
 
 use auditorium_contract::value::{self, InvalidValue, http_url};
+use azure_storage::StorageCredentials;
 use base64::prelude::*;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
+use super::Service;
 use crate::transport::key_values::KeyValues;
 
-/// A storage account's Blob service, and how to sign in.
+/// One service of a storage account, and how to sign in.
 #[derive(Clone)]
 pub struct Account {
-    pub(super) endpoint: Url,
-    pub(super) credential: Credential,
+    /// The service's URL.
+    pub endpoint: Url,
+    credential: Credential,
 }
 
 #[derive(Clone)]
-pub(super) enum Credential {
+enum Credential {
     Key { account: String, key: SecretString },
     Signature(SecretString),
     Emulator,
@@ -23,7 +26,7 @@ pub(super) enum Credential {
 
 impl Account {
     /// Reads a connection string, or a service URL with its signature. The error quotes none of it.
-    pub fn parse(text: &str) -> Result<Self, InvalidValue> {
+    pub fn parse(text: &str, service: Service) -> Result<Self, InvalidValue> {
         if let Ok(mut endpoint) = http_url(text) {
             let signature = endpoint.query().ok_or("a URL needs its shared access signature")?.into();
             endpoint.set_query(None);
@@ -33,17 +36,20 @@ impl Account {
         if pairs.read("UseDevelopmentStorage", value::boolean)? == Some(true) {
             let mut endpoint = http_url(pairs.get("DevelopmentStorageProxyUri").unwrap_or("http://127.0.0.1"))?;
             endpoint.set_path("devstoreaccount1");
-            let _ = endpoint.set_port(endpoint.port().or(Some(10000)));
+            let _ = endpoint.set_port(endpoint.port().or(Some(service.emulator_port)));
             return Ok(Self { endpoint, credential: Credential::Emulator });
         }
-        let endpoint = match (pairs.read("BlobEndpoint", http_url)?, pairs.get("AccountName")) {
+        let key = format!("{}Endpoint", service.word);
+        let endpoint = match (pairs.read(&key, http_url)?, pairs.get("AccountName")) {
             (Some(endpoint), _) => endpoint,
             (None, Some(account)) => {
                 let protocol = pairs.get("DefaultEndpointsProtocol").unwrap_or("https");
                 let suffix = pairs.get("EndpointSuffix").unwrap_or("core.windows.net");
-                http_url(&format!("{protocol}://{account}.blob.{suffix}"))?
+                http_url(&format!("{protocol}://{account}.{}.{suffix}", service.word))?
             }
-            (None, None) => return Err("it needs AccountName, BlobEndpoint or UseDevelopmentStorage=true".into()),
+            (None, None) => {
+                return Err(InvalidValue(format!("it needs AccountName, {key} or UseDevelopmentStorage=true")));
+            }
         };
         let credential = match (pairs.get("SharedAccessSignature"), pairs.get("AccountName"), pairs.get("AccountKey")) {
             (Some(signature), ..) => Credential::Signature(signature.trim_start_matches('?').into()),
@@ -55,16 +61,28 @@ impl Account {
         };
         Ok(Self { endpoint, credential })
     }
+
+    /// The account's name, if that is needed to sign, and the means to.
+    pub fn credentials(&self) -> anyhow::Result<(String, StorageCredentials)> {
+        Ok(match &self.credential {
+            Credential::Key { account, key } => {
+                (account.clone(), StorageCredentials::access_key(account, key.expose_secret().to_owned()))
+            }
+            Credential::Signature(signature) => {
+                let unreadable = |_| anyhow::anyhow!("the shared access signature cannot be read; copy it again");
+                (String::new(), StorageCredentials::sas_token(signature.expose_secret()).map_err(unreadable)?)
+            }
+            Credential::Emulator => (azure_storage::EMULATOR_ACCOUNT.into(), StorageCredentials::emulator()),
+        })
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use secrecy::ExposeSecret;
-
     use super::*;
 
     fn summary(text: &str) -> String {
-        let Account { endpoint, credential } = Account::parse(text).unwrap();
+        let Account { endpoint, credential } = Account::parse(text, Service::BLOB).unwrap();
         match credential {
             Credential::Key { account, key } => format!("{endpoint} {account} {}", key.expose_secret()),
             Credential::Signature(signature) => format!("{endpoint} {}", signature.expose_secret()),
@@ -91,13 +109,23 @@ mod tests {
     }
 
     #[test]
+    fn queues_have_an_endpoint_of_their_own() {
+        for (text, expected) in [
+            ("AccountName=a;AccountKey=a2V5;BlobEndpoint=http://box", "https://a.queue.core.windows.net/"),
+            ("UseDevelopmentStorage=true;Subscriptions Table=x", "http://127.0.0.1:10001/devstoreaccount1"),
+        ] {
+            assert_eq!(Account::parse(text, Service::QUEUE).unwrap().endpoint.as_str(), expected);
+        }
+    }
+
+    #[test]
     fn what_is_missing_is_named_without_the_key() {
         for (text, expected) in [
             ("AccountKey=secret", "needs AccountName"),
             ("AccountName=a;AccountKey=secret!", "not base64"),
             ("BlobEndpoint=secret;SharedAccessSignature=secret", "BlobEndpoint"),
         ] {
-            let message = Account::parse(text).err().unwrap().0;
+            let message = Account::parse(text, Service::BLOB).err().unwrap().0;
             assert!(message.contains(expected) && !message.contains("secret"), "{text}: {message}");
         }
     }

@@ -1,12 +1,15 @@
 //! What is particular to RabbitMQ.
 
-use auditorium_tests::{Message, Queue, Rig, certificates, eventually, queue::properties, unique};
-use lapin::{
-    BasicProperties,
-    types::{AMQPValue, FieldTable},
+use auditorium_tests::{
+    Message, Queue, Rabbit, Rig, brokers::RabbitMq, certificates, eventually, queue::properties, unique,
 };
 use reqwest::Method;
 use serde_json::json;
+
+#[tokio::test]
+async fn it_conforms() {
+    super::conforms(std::sync::Arc::new(RabbitMq::new(Rabbit::shared().await))).await;
+}
 
 #[tokio::test]
 async fn set_up_declares_each_topology_as_endpoints_do() {
@@ -20,7 +23,7 @@ async fn set_up_declares_each_topology_as_endpoints_do() {
     .into_iter()
     .enumerate()
     {
-        let (audit, instance, url) = (unique("audit"), unique("instance"), rig.rabbit.url());
+        let (audit, instance, url) = (unique("audit"), unique("instance"), rig.broker.url());
         let settings = [
             ("TransportType", transport),
             ("ServiceBus_AuditQueue", &audit),
@@ -29,10 +32,10 @@ async fn set_up_declares_each_topology_as_endpoints_do() {
         ];
         assert!(rig.spawn(&["--setup"], &settings).exit().await.success());
         for name in [&audit, &instance, &format!("{instance}.Errors")] {
-            let queue = rig.rabbit.manage(Method::GET, &format!("queues/%2F/{name}"), None).await.unwrap();
+            let queue = rig.broker.manage(Method::GET, &format!("queues/%2F/{name}"), None).await.unwrap();
             assert_eq!((&queue["type"], &queue["durable"]), (&json!(queue_type), &json!(true)));
             assert_eq!(
-                rig.rabbit.manage(Method::GET, &format!("exchanges/%2F/{name}"), None).await.is_some(),
+                rig.broker.manage(Method::GET, &format!("exchanges/%2F/{name}"), None).await.is_some(),
                 has_exchange
             );
         }
@@ -40,7 +43,7 @@ async fn set_up_declares_each_topology_as_endpoints_do() {
         let worker = rig.spawn(&["--setup-and-run"], &settings[..3]).ready().await;
         let message = Message::good(transport);
         let exchange = if has_exchange { audit.as_str() } else { "" };
-        Queue::attach(&rig.rabbit, &audit).await.publish_raw(exchange, properties(&message), &message.body).await;
+        Queue::attach(&rig.broker, &audit).await.publish_raw(exchange, properties(&message), &message.body).await;
         worker.api.wait_for(number + 1).await;
     }
 }
@@ -51,7 +54,7 @@ async fn the_delivery_limit_is_lifted() {
     let worker = rig.worker(&[]).await;
     let path = format!("queues/%2F/{}", rig.queue.name);
     let policy = eventually("the policy to apply", async || {
-        let queue = rig.rabbit.manage(Method::GET, &path, None).await?;
+        let queue = rig.broker.manage(Method::GET, &path, None).await?;
         (queue["effective_policy_definition"]["delivery-limit"] == 100_000).then(|| queue["policy"].clone())
     });
     assert_eq!(policy.await, format!("nsb.{}.delivery-limit", rig.queue.name));
@@ -62,7 +65,7 @@ async fn the_delivery_limit_is_lifted() {
 async fn tls_checks_the_broker_and_can_sign_in_by_certificate() {
     let rig = Rig::new().await;
     let certificates::Certificates { ca, client, .. } = certificates::shared();
-    let secure = format!("{};useTls=true", rig.rabbit.connection_string_through(rig.rabbit.tls_port));
+    let secure = format!("{};useTls=true", rig.broker.connection_string_through(rig.broker.tls_port));
 
     let distrustful = rig.spawn(&[], &[("ConnectionString", &secure)]);
     distrustful.wait_for_metric("trouble", &["Transport", "Unreachable"], 1).await;
@@ -87,26 +90,13 @@ async fn tls_checks_the_broker_and_can_sign_in_by_certificate() {
 }
 
 #[tokio::test]
-async fn a_delivery_without_a_message_id_is_set_aside() {
-    let rig = Rig::new().await;
-    let mut headers = FieldTable::default();
-    headers.insert("NServiceBus.ProcessingEndpoint".into(), AMQPValue::LongString("Sales".into()));
-    rig.queue.publish_raw("", BasicProperties::default().with_headers(headers), b"anonymous").await;
-    rig.queue.publish([Message::good("after")]).await;
-
-    let worker = rig.worker(&[]).await;
-    worker.wait_for_metric("failed_imports_total", &["Undecodable"], 1).await;
-    worker.api.wait_for(1).await;
-}
-
-#[tokio::test]
 async fn a_delivery_whose_properties_cannot_be_parsed_is_set_aside() {
     let rig = Rig::new().await;
     let too_deep = (0..100).fold(json!("core"), |inner, _| json!({"layer": inner}));
     let properties = json!({"message_id": "deep", "headers": too_deep});
     let publish =
         json!({"routing_key": rig.queue.name, "properties": properties, "payload": "x", "payload_encoding": "string"});
-    rig.rabbit.manage(Method::POST, "exchanges/%2F/amq.default/publish", Some(publish)).await.unwrap();
+    rig.broker.manage(Method::POST, "exchanges/%2F/amq.default/publish", Some(publish)).await.unwrap();
     rig.queue.publish([Message::good("after")]).await;
 
     let worker = rig.worker(&[]).await;
@@ -119,7 +109,7 @@ async fn a_delivery_whose_properties_cannot_be_parsed_is_set_aside() {
 async fn a_missing_queue_or_a_wrong_password_is_named_and_waited_out() {
     let rig = Rig::new().await;
     let refused =
-        rig.spawn(&[], &[("ConnectionString", &format!("{};password=hunter2", rig.rabbit.connection_string()))]);
+        rig.spawn(&[], &[("ConnectionString", &format!("{};password=hunter2", rig.broker.connection_string()))]);
     refused.wait_for_metric("trouble", &["AccessRefused"], 1).await;
     assert!(!refused.log().contains("hunter2"));
 
@@ -128,6 +118,6 @@ async fn a_missing_queue_or_a_wrong_password_is_named_and_waited_out() {
     worker.wait_for_metric("trouble", &["QueueNotFound"], 1).await;
     let (status, text) = worker.probe("/readyz").await.unwrap();
     assert!(status == 503 && text.contains(&name), "{text}");
-    Queue::declare(&rig.rabbit, &name).await.publish([Message::good("m")]).await;
+    Queue::declare(&rig.broker, &name).await.publish([Message::good("m")]).await;
     worker.ready().await.api.wait_for(1).await;
 }

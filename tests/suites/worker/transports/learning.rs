@@ -1,0 +1,33 @@
+//! What is particular to the Learning transport.
+
+use std::fs;
+
+use auditorium_tests::{
+    Message,
+    brokers::{Learning, Transport},
+};
+
+#[tokio::test]
+async fn it_conforms() {
+    super::conforms(Transport::Learning.start().await).await;
+}
+
+#[tokio::test]
+async fn what_an_endpoint_left_is_recovered_what_expired_is_dropped_and_the_folder_may_be_deleted() {
+    let (folder, rig) = super::rig_on(Learning::start()).await;
+    for (id, place) in [("pending", ".pending/a"), ("committed", ".committed/b")] {
+        folder.write(&rig.queue, place, &serde_json::to_string(&Message::good(id).headers).unwrap(), b"{}");
+    }
+    let lasting = |id, time| Message::good(id).with("NServiceBus.Transport.Learning.TimeToBeReceived", time);
+    rig.publish(&[lasting("expired", "00:00:00.001"), lasting("fresh", "1.00:00:00")]).await;
+    let worker = rig.worker(&[]).await;
+    rig.drained(&[&worker]).await;
+    worker.api.wait_for(3).await;
+    assert_eq!(worker.api.search("TimeToBeReceived expired 1.00:00:00").await.total, 0);
+    assert_eq!(worker.metric("expired_messages_total", &[]).await, 1.0);
+    assert_eq!(fs::read_dir(folder.root.join(&rig.queue).join(".bodies")).unwrap().count(), 0);
+
+    fs::remove_dir_all(&folder.root).unwrap();
+    rig.publish(&[Message::good("after")]).await;
+    worker.api.wait_for(4).await;
+}

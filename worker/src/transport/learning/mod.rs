@@ -1,0 +1,132 @@
+//! NServiceBus's Learning transport: a folder for each queue. It is for trying things out.
+
+mod folder;
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use auditorium_contract::value::InvalidValue;
+use futures::FutureExt;
+
+use self::folder::{Desk, Folder};
+use super::{
+    Context, Outgoing, Receiver, Transport, by_destination, no_queue,
+    polling::{Batch, Claim, Fate, Shape, Source},
+};
+use crate::monitor::Fault;
+
+/// The folder of queues. A blank text means the one that endpoints use: beside the nearest solution file.
+pub fn root(text: &str) -> Result<PathBuf, InvalidValue> {
+    if !text.is_empty() {
+        return Ok(text.into());
+    }
+    let is_solution = |path: PathBuf| path.extension().is_some_and(|it| it == "sln" || it == "slnx");
+    let has_solution =
+        |folder: &&Path| folder.read_dir().into_iter().flatten().flatten().any(|it| is_solution(it.path()));
+    let here = std::env::current_dir().unwrap_or_default();
+    let solution = here.ancestors().find(has_solution).ok_or("name the folder of the queues")?;
+    Ok(solution.join(".learningtransport"))
+}
+
+/// A folder of queues.
+pub struct Learning {
+    pub(super) root: PathBuf,
+    pub(super) context: Context,
+}
+
+impl Learning {
+    /// A header can name a queue, so no name may lead out of the root.
+    fn folder(&self, queue: &str) -> Result<Folder, Fault> {
+        let is_name = (1..=255).contains(&queue.len()) && !queue.starts_with('.') && !queue.contains(['/', '\\', '\0']);
+        let refusal =
+            || Fault::new(Fault::QUEUE_NOT_FOUND, format_args!("{queue:?} cannot be the name of a queue's folder"));
+        is_name.then(|| Folder(self.root.join(queue))).ok_or_else(refusal)
+    }
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T, Fault> {
+    tokio::task::spawn_blocking(work).await.map_err(io::Error::other).flatten().map_err(|error| {
+        let reason = match error.kind() {
+            io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => "AccessRefused",
+            io::ErrorKind::NotADirectory => Fault::QUEUE_NOT_FOUND,
+            _ => "Unreachable",
+        };
+        Fault::new(reason, format_args!("cannot use the folder that ConnectionString names: {error}"))
+    })
+}
+
+#[async_trait]
+impl Transport for Learning {
+    async fn create_queues(&self, queues: &[String]) -> Result<(), Fault> {
+        let folders = queues.iter().map(|queue| self.folder(queue)).collect::<Result<Vec<_>, _>>()?;
+        blocking(move || folders.iter().try_for_each(Folder::create)).await
+    }
+
+    async fn receive(&self, queue: &str, window: usize) -> Result<Box<dyn Receiver>, Fault> {
+        let folder = self.folder(queue)?;
+        Ok(self.context.poll(Arc::new(blocking(|| Desk::open(folder)).await?), window))
+    }
+
+    async fn send(&self, messages: &[Outgoing]) -> Result<(), Fault> {
+        for (queue, messages) in by_destination(messages) {
+            let (folder, messages) = (self.folder(queue)?, messages.into_iter().cloned().collect::<Vec<_>>());
+            blocking(move || folder.create().and_then(|()| messages.into_iter().try_for_each(|it| folder.put(it))))
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn backlog(&self, queue: &str) -> Result<u64, Fault> {
+        let folder = self.folder(queue)?;
+        let count = move || folder.0.exists().then(|| Ok(folder.waiting()?.count() as u64)).transpose();
+        blocking(count).await?.ok_or_else(|| no_queue("the folder", queue))
+    }
+}
+
+#[async_trait]
+impl Source for Arc<Desk> {
+    fn shape(&self, window: usize) -> Shape {
+        Shape { batch: 256, requests: 1, claims: window + 1, longest_pause: Duration::from_millis(100) }
+    }
+
+    async fn take(&self, most: usize, _: Duration) -> Result<Option<Batch>, Fault> {
+        let desk = self.clone();
+        let ids = blocking(move || Desk::take(&desk, most)).await?;
+        let read = |id: &String| {
+            let (desk, id) = (self.clone(), id.clone());
+            blocking(move || desk.read(id)).boxed()
+        };
+        let contents: Vec<_> = ids.iter().map(read).collect();
+        Ok((!ids.is_empty()).then(|| Batch { claim: Box::new(Held { desk: self.clone(), ids }), contents }))
+    }
+}
+
+struct Held {
+    desk: Arc<Desk>,
+    ids: Vec<String>,
+}
+
+#[async_trait]
+impl Claim for Held {
+    /// The desk's lock does not lapse.
+    async fn renew(&mut self, _: Duration) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    async fn settle(self: Box<Self>, fates: &[Fate]) -> Result<(), Fault> {
+        if fates.contains(&Fate::Postponed) {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        let (Self { desk, ids }, fates) = (*self, fates.to_vec());
+        let settle = move |(id, fate): (String, Fate)| match fate {
+            Fate::Done => desk.delete(&id),
+            Fate::Returned | Fate::Postponed => desk.put_back(&id),
+        };
+        blocking(move || ids.into_iter().zip(fates).try_for_each(settle)).await
+    }
+}

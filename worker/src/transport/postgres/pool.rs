@@ -1,0 +1,71 @@
+//! Connections to PostgreSQL, and what their errors mean.
+
+use std::{error::Error as _, sync::Mutex, time::Duration};
+
+use tokio_postgres::{Client, Config, Error};
+use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Server;
+use crate::{lock, monitor::Fault, transport::tls::TlsFiles};
+
+const PATIENCE: Duration = Duration::from_secs(20);
+const MOST_IDLE: usize = 8;
+
+pub struct Pool {
+    config: Config,
+    tls: MakeRustlsConnect,
+    idle: Mutex<Vec<Connection>>,
+}
+
+/// Dropping it closes the socket, which rolls back its transaction.
+pub struct Connection {
+    pub client: Client,
+    _socket: AbortOnDropHandle<Result<(), Error>>,
+}
+
+impl Pool {
+    pub fn new(server: &Server, files: &TlsFiles) -> anyhow::Result<Self> {
+        let (config, files, verify) = server.secured(files);
+        Ok(Self { config, tls: MakeRustlsConnect::new(files.client_config(verify)?), idle: Mutex::default() })
+    }
+
+    pub async fn get(&self) -> Result<Connection, Fault> {
+        let idle = std::iter::from_fn(|| lock(&self.idle).pop()).find(|it| !it.client.is_closed());
+        if let Some(connection) = idle {
+            return Ok(connection);
+        }
+        let (client, socket) = answer(self.config.connect(self.tls.clone())).await?;
+        Ok(Connection { client, _socket: AbortOnDropHandle::new(tokio::spawn(socket)) })
+    }
+
+    /// Only for a connection whose work has succeeded, so that none is reused in the middle of a transaction.
+    pub fn keep(&self, connection: Connection) {
+        let mut idle = lock(&self.idle);
+        idle.truncate(MOST_IDLE - 1);
+        idle.push(connection);
+    }
+}
+
+/// Waits for the server, but not for ever.
+pub async fn answer<T>(request: impl Future<Output = Result<T, Error>>) -> Result<T, Fault> {
+    let silent = |_| Fault::new("Timeout", format_args!("PostgreSQL did not answer within {PATIENCE:?}"));
+    tokio::time::timeout(PATIENCE, request).await.map_err(silent)?.map_err(|error| fault(&error))
+}
+
+/// The server's detail is left out, as it may quote a row.
+pub fn fault(error: &Error) -> Fault {
+    let Some(refusal) = error.as_db_error() else {
+        let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
+        return Fault::new("Unreachable", format_args!("cannot reach PostgreSQL: {error}{cause}"));
+    };
+    let (reason, advice) = match refusal.code().code() {
+        "42P01" | "3F000" => (Fault::QUEUE_NOT_FOUND, ""),
+        "28000" | "28P01" | "3D000" => ("AccessRefused", "; check ConnectionString"),
+        "42501" => ("AccessRefused", "; the user needs SELECT, INSERT, UPDATE and DELETE on the queues"),
+        code if code.starts_with("53") => ("Overloaded", ""),
+        code if code.starts_with("57P") => ("Unreachable", ""),
+        _ => ("Error", ""),
+    };
+    Fault::new(reason, format_args!("PostgreSQL answered: {}{advice}", refusal.message()))
+}

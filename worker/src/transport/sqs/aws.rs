@@ -1,0 +1,94 @@
+//! The AWS SDK's clients, and what their errors mean.
+
+use std::time::Duration;
+
+use aws_config::{
+    BehaviorVersion, Region, environment::EnvironmentVariableRegionProvider, meta::region::RegionProviderChain,
+    timeout::TimeoutConfig,
+};
+use aws_sdk_sqs::{
+    config::{Credentials, http::HttpResponse},
+    error::{ProvideErrorMetadata, SdkError},
+};
+use secrecy::ExposeSecret;
+
+use super::Account;
+use crate::monitor::Fault;
+
+/// Longer than a long poll.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// The reason when S3 has no such object or bucket.
+pub const NOT_FOUND: &str = "NotFound";
+
+pub struct Clients {
+    pub sqs: aws_sdk_sqs::Client,
+    pub s3: aws_sdk_s3::Client,
+}
+
+impl Clients {
+    pub async fn new(account: &Account) -> Result<Self, Fault> {
+        let timeouts = TimeoutConfig::builder().operation_timeout(PATIENCE).build();
+        let mut loader = aws_config::defaults(BehaviorVersion::latest()).timeout_config(timeouts);
+        let named = account.region.clone().map(Region::new);
+        let regions = match &account.key {
+            Some((id, secret)) => {
+                loader = loader.credentials_provider(Credentials::new(
+                    id,
+                    secret.expose_secret(),
+                    None,
+                    None,
+                    "ConnectionString",
+                ));
+                RegionProviderChain::first_try(named).or_else(EnvironmentVariableRegionProvider::new())
+            }
+            // ServiceControl ignores `Region` without a key, so it must not displace what worked there.
+            None => RegionProviderChain::first_try(EnvironmentVariableRegionProvider::new())
+                .or_else(named)
+                .or_default_provider(),
+        };
+        let config = loader.region(regions).load().await;
+        if config.region().is_none() {
+            return Err(Fault::new("Error", "no AWS region is known; add Region to ConnectionString"));
+        }
+        let s3 = aws_sdk_s3::config::Builder::from(&config).force_path_style(config.endpoint_url().is_some());
+        Ok(Self { sqs: aws_sdk_sqs::Client::new(&config), s3: aws_sdk_s3::Client::from_conf(s3.build()) })
+    }
+}
+
+/// The message of a refusal is left out, as it may quote the request and its token.
+impl<E: ProvideErrorMetadata + std::error::Error + 'static> From<SdkError<E, HttpResponse>> for Fault {
+    fn from(error: SdkError<E, HttpResponse>) -> Self {
+        let Some(status) = error.raw_response().map(|response| response.status().as_u16()) else {
+            let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+            let reason = if matches!(error, SdkError::TimeoutError(_)) { "Timeout" } else { "Unreachable" };
+            let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+            return Self::new(reason, format_args!("cannot reach AWS: {}", cause.lines().next().unwrap_or("")));
+        };
+        refusal(status, error.code().unwrap_or(""))
+    }
+}
+
+pub fn refusal(status: u16, code: &str) -> Fault {
+    let (reason, advice) = match (status, code.trim_start_matches("AWS.SimpleQueueService.")) {
+        (_, "NonExistentQueue" | "QueueDoesNotExist") => (Fault::QUEUE_NOT_FOUND, ""),
+        (_, "InvalidMessageContents" | "InvalidParameterValue" | "BatchRequestTooLong" | "KeyTooLongError") => {
+            (Fault::UNSENDABLE, "")
+        }
+        (429 | 503, _) | (_, "RequestThrottled" | "ThrottlingException" | "OverLimit") => ("Overloaded", ""),
+        (401 | 403, _) | (_, "AccessDenied" | "AccessDeniedException") => {
+            ("AccessRefused", "; check the keys in ConnectionString, and the rights that docs/transports.md lists")
+        }
+        (_, code) if code.to_lowercase().starts_with("kms") && !code.contains("Throttl") => {
+            ("AccessRefused", "; check the queue's KMS key")
+        }
+        (404, _) => (NOT_FOUND, ""),
+        _ => ("Error", ""),
+    };
+    Fault::new(reason, format_args!("AWS answered with {status} {code}{advice}"))
+}
+
+impl From<aws_sdk_sqs::error::BuildError> for Fault {
+    fn from(error: aws_sdk_sqs::error::BuildError) -> Self {
+        Self::new("Error", format_args!("cannot make a request to AWS: {error}"))
+    }
+}

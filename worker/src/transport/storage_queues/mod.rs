@@ -1,0 +1,126 @@
+//! Azure Storage Queues.
+
+mod client;
+pub mod wrapper;
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use futures::{FutureExt, future::try_join_all};
+
+use self::{
+    client::{Client, Received},
+    wrapper::queue_name,
+};
+use super::{
+    Context, Outgoing, Receiver, Transport,
+    polling::{Batch, Claim, Fate, Shape, Source},
+};
+use crate::{azure::Account, monitor::Fault};
+
+const LONGEST_TEXT: usize = 64 << 10;
+const USUAL_TIME_TO_LIVE: Duration = Duration::from_hours(30 * 24);
+
+/// The queues of a storage account.
+pub struct StorageQueues {
+    client: Arc<Client>,
+    context: Context,
+}
+
+impl StorageQueues {
+    pub(super) fn new(account: &Account, context: Context) -> anyhow::Result<Self> {
+        Ok(Self { client: Client::new(account, &context.tls)?.into(), context })
+    }
+
+    async fn put(&self, Outgoing { destination, message, time_to_live }: &Outgoing) -> Result<(), Fault> {
+        let text = wrapper::encode(message);
+        if text.len() > LONGEST_TEXT {
+            return Err(Fault::new(Fault::UNSENDABLE, "a message exceeds the 64 KiB of Azure Storage Queues"));
+        }
+        self.client.put(&valid_name(destination)?, &text, time_to_live.unwrap_or(USUAL_TIME_TO_LIVE)).await
+    }
+}
+
+fn valid_name(address: &str) -> Result<String, Fault> {
+    let rule = "its name must have 3 characters or more, and begin and end with a letter or digit";
+    let name = Some(queue_name(address)).filter(|name| name.len() >= 3 && name.trim_matches('-') == name);
+    name.ok_or_else(|| Fault::new(Fault::QUEUE_NOT_FOUND, format_args!("there can be no queue {address:?}: {rule}")))
+}
+
+#[async_trait]
+impl Transport for StorageQueues {
+    async fn create_queues(&self, queues: &[String]) -> Result<(), Fault> {
+        for address in queues {
+            self.client.create(&valid_name(address)?).await?;
+        }
+        Ok(())
+    }
+
+    async fn receive(&self, queue: &str, window: usize) -> Result<Box<dyn Receiver>, Fault> {
+        self.backlog(queue).await?;
+        Ok(self.context.poll(Queue { client: self.client.clone(), name: valid_name(queue)? }, window))
+    }
+
+    async fn send(&self, messages: &[Outgoing]) -> Result<(), Fault> {
+        try_join_all(messages.iter().map(|outgoing| self.put(outgoing))).await.map(drop)
+    }
+
+    async fn backlog(&self, queue: &str) -> Result<u64, Fault> {
+        self.client.length(&valid_name(queue)?).await
+    }
+}
+
+#[derive(Clone)]
+struct Queue {
+    client: Arc<Client>,
+    name: String,
+}
+
+#[async_trait]
+impl Source for Queue {
+    fn shape(&self, window: usize) -> Shape {
+        Shape { batch: 32, requests: 4, claims: window + 1, longest_pause: Duration::from_secs(1) }
+    }
+
+    async fn take(&self, most: usize, lease: Duration) -> Result<Option<Batch>, Fault> {
+        let read = |Received { message_id, pop_receipt, message_text }| {
+            let content = wrapper::decode(&message_id, &message_text);
+            ((message_id, pop_receipt), std::future::ready(Ok(content)).boxed())
+        };
+        let (receipts, contents): (Vec<_>, _) =
+            self.client.get(&self.name, most, lease).await?.into_iter().map(read).unzip();
+        Ok((!receipts.is_empty())
+            .then(|| Batch { claim: Box::new(Hidden { queue: self.clone(), receipts }), contents }))
+    }
+}
+
+/// Each message's id, and its latest receipt.
+struct Hidden {
+    queue: Queue,
+    receipts: Vec<(String, String)>,
+}
+
+#[async_trait]
+impl Claim for Hidden {
+    async fn renew(&mut self, lease: Duration) -> Result<(), Fault> {
+        let Queue { client, name } = &self.queue;
+        let renewals = self.receipts.iter().map(|(id, receipt)| client.hide(name, id, receipt, lease));
+        let renewed = try_join_all(renewals).await?;
+        for ((_, receipt), new) in self.receipts.iter_mut().zip(renewed) {
+            new.inspect(|new| receipt.clone_from(new));
+        }
+        Ok(())
+    }
+
+    async fn settle(self: Box<Self>, fates: &[Fate]) -> Result<(), Fault> {
+        let Queue { client, name } = &self.queue;
+        let settlements = self.receipts.iter().zip(fates).map(|((id, receipt), fate)| async move {
+            match fate {
+                Fate::Done => client.delete(name, id, receipt).await,
+                Fate::Returned => client.hide(name, id, receipt, Duration::ZERO).await.map(drop),
+                Fate::Postponed => Ok(()),
+            }
+        });
+        try_join_all(settlements).await.map(drop)
+    }
+}
