@@ -2,6 +2,8 @@
 
 # The demo's Cargo profile. A first `dev` build takes a third of the time of `release`, and the tests share it.
 PROFILE ?= dev
+# Where a release's image will be pulled from.
+REPOSITORY ?= localhost/auditorium
 
 CACHE := $(or $(AUDITORIUM_CACHE),$(HOME)/.cache/auditorium)
 TARGET := $(or $(CARGO_TARGET_DIR),target)
@@ -12,9 +14,10 @@ WORKSPACE := --locked --workspace
 DEMO := $(TARGET)/$(PROFILE:dev=debug)/demo
 DEMO_IMAGE := $(TARGET)/$(if $(filter release,$(PROFILE)),image,image-$(PROFILE)).tar
 SCRIPTS := tests/scripts
-CLUSTER_TESTS := $(SCRIPTS)/with-cluster "$(TARGET)/image-dev.tar" cargo test $(WORKSPACE) --offline --test cluster --
+CLUSTER_SUITE := cargo test $(WORKSPACE) --offline --test cluster --
+CLUSTER_TESTS := $(SCRIPTS)/with-cluster "$(TARGET)/image-dev.tar" $(CLUSTER_SUITE)
 
-.PHONY: help demo test test-local test-cluster soak soak-faults soak-field-cases fuzz bench bench-cluster image generate lint
+.PHONY: help demo test test-local test-cluster soak soak-faults soak-field-cases fuzz bench bench-cluster image dist generate lint
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -40,11 +43,13 @@ test-local: ## Run the unit tests, and the worker against real servers
 # their own need a cluster without the shared one.
 test-cluster: ## Run the charts and the operator on a disposable cluster
 	@$(SCRIPTS)/with-cluster --check
-	@$(SCRIPTS)/install servers monitoring
+	@$(SCRIPTS)/install servers monitoring helm
 	$(SCRIPTS)/image --profile dev
 	cargo test $(WORKSPACE) --test cluster --no-run
-	$(CLUSTER_TESTS) --skip installs:: --test-threads=4
+	$(CLUSTER_TESTS) --skip installs:: --skip release:: --test-threads=4
 	$(CLUSTER_TESTS) installs:: --test-threads=1
+	$(SCRIPTS)/dist localhost/released dev
+	AUDITORIUM_DIST="$(abspath $(TARGET))/dist-dev" $(SCRIPTS)/with-cluster "$(TARGET)/dist-dev/image.tar" $(CLUSTER_SUITE) release::
 
 soak: soak-faults soak-field-cases ## Try to lose a message, for over an hour
 
@@ -78,6 +83,10 @@ bench-cluster: image ## Measure only scaling and the operator, on a disposable c
 image: ## Write target/image.tar, without Docker
 	$(SCRIPTS)/image
 
+dist: ## Write a release into target/dist; REPOSITORY=... says where its image will be
+	@$(SCRIPTS)/install helm
+	$(SCRIPTS)/dist "$(REPOSITORY)"
+
 generate: ## Rewrite the CRD, the OpenAPI document and the references in docs/ from the code
 	cargo build $(WORKSPACE) --bin crdgen
 	"$(TARGET)/debug/crdgen"
@@ -85,8 +94,8 @@ generate: ## Rewrite the CRD, the OpenAPI document and the references in docs/ f
 	AUDITORIUM_GENERATE=1 cargo test $(WORKSPACE) --test worker names::
 
 # --all-targets leaves out the cluster tests, as they run only when named.
-lint: ## Check the Rust, its dependencies, the scripts, the charts, the alerts and the Python
-	@$(SCRIPTS)/install lint
+lint: ## Check the Rust, its dependencies, the scripts, the workflow, the charts, the alerts and the Python
+	@$(SCRIPTS)/install lint helm
 	cargo fmt --all --check
 	cargo clippy $(WORKSPACE) --all-targets -- --deny warnings
 	cargo clippy $(WORKSPACE) --features auditorium-tests/fuzz --test cluster --bin fuzz -- --deny warnings
@@ -97,7 +106,8 @@ lint: ## Check the Rust, its dependencies, the scripts, the charts, the alerts a
 	  echo "lint: the RustSec database cannot be fetched, so advisories are not checked"; \
 	fi
 	"$(CACHE)/lint/bin/shellcheck" .ci/run $(SCRIPTS)/*
-	"$(CACHE)/lint/bin/helm" lint --strict charts/*
+	"$(CACHE)/lint/bin/actionlint" -shellcheck "$(CACHE)/lint/bin/shellcheck" .github/workflows/*
+	"$(CACHE)/helm/bin/helm" lint --strict charts/*
 	"$(CACHE)/promtool/usr/bin/promtool" test rules charts/auditorium/monitoring/alerts.test.yaml
 	"$(CACHE)/python-lint/bin/ruff" check tests
 	"$(CACHE)/python-lint/bin/ruff" format --check tests

@@ -1,4 +1,4 @@
-# One image holds the operator and the worker. The default is the name that `make image` gives it.
+# One image holds the operator and the worker.
 image:
   repository: localhost/auditorium
   tag: dev

@@ -7,6 +7,7 @@ mod installs;
 mod lifecycle;
 mod monitoring;
 mod ownership;
+mod release;
 mod secrets;
 mod support;
 mod validation;
