@@ -1,4 +1,4 @@
-//! A queue as an NServiceBus endpoint sees it, through an AMQP client that the worker does not use.
+//! A RabbitMQ queue as an NServiceBus endpoint sees it, through an AMQP client that the worker does not use.
 
 use std::{borrow::Borrow, time::Duration};
 

@@ -6,7 +6,8 @@ use mongodb::{Database, bson::doc};
 
 use crate::{Azurite, Message, Mongo, Queue, Rabbit, Worker, brokers::Broker, servers::LOOPBACK, unique, until};
 
-/// A queue, a database, and the settings that point workers at them.
+/// A queue, a database, and the settings that point workers at them. The queue is on RabbitMQ, unless this is an
+/// [`AnyRig`].
 pub struct Rig<B: ?Sized = Rabbit, Q = Queue> {
     /// The broker.
     pub broker: Arc<B>,

@@ -105,7 +105,8 @@ pub struct AuditInstanceSpec {
     /// them. The container is called `worker`.
     pub pod_template: Option<PodTemplate>,
 
-    /// The name that the instance reports to ServiceControl. The default is the name of this resource.
+    /// The name that the instance reports to ServiceControl, which no other instance may have. The default is the name
+    /// of this resource.
     #[schemars(transform = rules::not_blank)]
     pub instance_name: Option<String>,
 

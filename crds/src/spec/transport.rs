@@ -1,9 +1,10 @@
 //! Where messages come from.
 
+use auditorium_contract::setting::LEASE_RANGE;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{CaSecretRef, SecretKeyRef, SecretRef, rules};
+use crate::{CaSecretRef, Scalar, SecretKeyRef, SecretRef, rules};
 
 /// The queueing system.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -34,6 +35,11 @@ pub struct Transport {
     /// Whether workers create the queues that they need. If false, they must exist already.
     #[serde(default = "yes")]
     pub create_queues: bool,
+
+    /// How long messages stay with a worker that has died or gone quiet, on PostgreSQL, SQS and Storage Queues. The
+    /// default is 1m.
+    #[schemars(transform = rules::duration(LEASE_RANGE, "1m"))]
+    pub lease: Option<Scalar>,
 
     /// The Secret key that holds the certificate authorities to trust for the broker, as PEM. The default is the
     /// public ones.

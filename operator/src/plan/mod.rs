@@ -159,8 +159,15 @@ mod tests {
     }
 
     #[test]
-    fn a_value_cannot_name_another_variable() {
+    fn kubernetes_does_not_expand_a_value() {
         assert_eq!(value(json!({"instanceName": "$(OTHER)"}), INSTANCE_NAME).unwrap(), "$$(OTHER)");
+    }
+
+    #[test]
+    fn a_transport_is_passed_on_by_its_own_name_with_its_lease() {
+        let changes = json!({"transport": {"type": "sqs", "lease": "00:00:30"}});
+        let passed = [TRANSPORT_TYPE, TRANSPORT_LEASE].map(|setting| value(changes.clone(), setting).unwrap());
+        assert_eq!(passed, ["AmazonSQS", "30s"]);
     }
 
     #[test]

@@ -83,6 +83,7 @@ fn set_transport(env: &mut Environment, transport: Transport) -> Result {
         env.set(FORWARD_AUDIT_MESSAGES, true);
         env.set(AUDIT_LOG_QUEUE, read("transport.forwardTo", &queue, elsewhere)?);
     }
+    env.set_optional(TRANSPORT_LEASE, read_duration("transport.lease", transport.lease, LEASE_RANGE)?);
     env.set_file(TRANSPORT_CA_FILE, transport.ca_secret_ref);
     env.set_file(TRANSPORT_CLIENT_CERTIFICATE_FILE, certificate.map(|secret| secret.key("tls.crt")));
     env.set_file(TRANSPORT_CLIENT_KEY_FILE, certificate.map(|secret| secret.key("tls.key")));

@@ -1,4 +1,7 @@
-//! Real worker processes against real servers. Test names that start with a code, such as `i1`, are field cases.
+//! Real worker processes against real servers.
+//!
+//! A numbered test is a field case: trouble that users of audit stores have met, in ingestion (`i1`), in an outage (`o1`),
+//! or in searching and serving (`s1`).
 
 #![expect(clippy::unwrap_used, clippy::expect_used, reason = "the helpers of tests may fail as tests do")]
 

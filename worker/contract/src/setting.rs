@@ -216,6 +216,8 @@ pub const DEFAULT_METRICS_PORT: u16 = 9090;
 /// The range of [`AUDIT_RETENTION_PERIOD`].
 pub const RETENTION_RANGE: RangeInclusive<Duration> = Duration::from_hours(1)..=Duration::from_hours(365 * 24);
 
+/// The range of [`TRANSPORT_LEASE`].
+pub const LEASE_RANGE: RangeInclusive<Duration> = Duration::from_secs(3)..=Duration::from_hours(1);
 /// The range of [`BACKPRESSURE_WRITE_LATENCY`].
 pub const WRITE_LATENCY_RANGE: RangeInclusive<Duration> = Duration::from_millis(10)..=Duration::from_mins(10);
 /// The range of [`QUERY_TIMEOUT`].

@@ -160,7 +160,7 @@ fn queues(environment: &Environment) -> Result<QueueSettings> {
             certificate: environment.file(TRANSPORT_CLIENT_CERTIFICATE_FILE)?,
             key: environment.file(TRANSPORT_CLIENT_KEY_FILE)?,
         },
-        lease: environment.duration(TRANSPORT_LEASE, 3 * SECOND..=HOUR)?.unwrap_or(60 * SECOND),
+        lease: environment.duration(TRANSPORT_LEASE, LEASE_RANGE)?.unwrap_or(60 * SECOND),
         audit_log: environment.read(AUDIT_LOG_QUEUE, elsewhere)?.unwrap_or_else(|| format!("{queue}.log{machine}")),
         forwards,
         primary: environment.text(SERVICE_CONTROL_QUEUE),

@@ -12,9 +12,9 @@ mod persistence;
 mod report;
 mod screens;
 mod sizes;
-mod spine;
 mod timing;
 mod transports;
+mod write_path;
 
 use clap::{Parser, ValueEnum};
 
@@ -67,8 +67,8 @@ async fn main() {
     let local = Part::value_variants().iter().copied().filter(|part| !matches!(part, Part::Pods | Part::Operator));
     for part in if parts.is_empty() { local.collect() } else { parts } {
         match part {
-            Part::Store => spine::store().await,
-            Part::Paced => spine::paced().await,
+            Part::Store => write_path::store().await,
+            Part::Paced => write_path::paced().await,
             Part::Screens => screens::screens().await,
             Part::Index => index::index().await,
             Part::Freshness => index::freshness().await,
