@@ -14,7 +14,7 @@ const COUNTS: [(Transport, usize); 5] = [
     (Transport::RabbitMq, 100_000),
     (Transport::Postgres, 100_000),
     (Transport::Sqs, 1000),
-    (Transport::StorageQueues, 5000),
+    (Transport::StorageQueues, 2000),
     (Transport::Learning, 50_000),
 ];
 

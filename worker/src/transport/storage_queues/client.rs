@@ -25,8 +25,8 @@ use crate::{
 };
 
 const PATIENCE: Duration = Duration::from_secs(20);
-/// Each message takes a request of its own to delete, renew or send.
-const REQUESTS_AT_ONCE: usize = 64;
+/// Each message takes a request of its own to delete, renew or send. This many reach Azure's limit for a queue.
+const REQUESTS_AT_ONCE: usize = 24;
 
 pub struct Client {
     pipeline: Pipeline,
