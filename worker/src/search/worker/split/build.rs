@@ -8,8 +8,9 @@ use super::{
     Split,
     columns::{self, KEYS_FILE, Number, Text},
     directory::Folder,
-    pages::{Pages, Upload},
+    pages::Pages,
     schema::{self, Row, TAGS, WORDS},
+    upload::Upload,
 };
 use crate::message::time::Ticks;
 

@@ -4,7 +4,11 @@ use std::{io, ops::Range};
 
 use serde::{Deserialize, Serialize};
 
-use super::pages::{Cursor, File, PAGE, Upload};
+use super::{
+    file::{Cursor, File},
+    pages::PAGE,
+    upload::Upload,
+};
 use crate::message::ids::StorageKey;
 
 /// The rows whose numbers share a page.

@@ -21,7 +21,8 @@ use tantivy::{
 use super::{
     Split,
     columns::{HEADER_FILE, Number, SEGMENT_FILES, TERMS_FILE, Zones},
-    pages::{Cursor, File, Upload},
+    file::{Cursor, File},
+    upload::Upload,
 };
 use crate::{lock, store::document::binary};
 

@@ -7,7 +7,8 @@ use super::{
     columns::{self, KEYS_FILE, Number, Text, numbers_in},
     directory::Folder,
     open::Files,
-    pages::{PAGE, Pages, Upload},
+    pages::{PAGE, Pages},
+    upload::Upload,
 };
 use crate::message::time::Ticks;
 

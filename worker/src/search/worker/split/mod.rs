@@ -6,10 +6,12 @@
 pub mod build;
 pub mod columns;
 mod directory;
+mod file;
 pub mod merge;
 pub mod open;
 pub mod pages;
 pub mod schema;
+mod upload;
 
 use serde::{Deserialize, Serialize};
 

@@ -8,7 +8,8 @@ use super::{
     Split,
     columns::{HEADER_FILE, KEYS_FILE, TERMS_FILE, Zones},
     directory::{Folder, Header},
-    pages::{Cursor, File, PAGE, Pages},
+    file::{Cursor, File},
+    pages::{PAGE, Pages},
     schema::{TAGS, WORDS},
 };
 

@@ -1,0 +1,94 @@
+//! Cuts a new split's files into pages, and stores them.
+
+use std::{
+    io,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use mongodb::bson::{DateTime, RawDocumentBuf, raw::cstr, rawdoc};
+use zstd::bulk::Compressor;
+
+use super::pages::{PAGE, PAGES, PAGES_AT_ONCE, Pages, STORED, checksum, document_id};
+use crate::{
+    lock,
+    message::time::Ticks,
+    store::document::{date, raw_binary},
+};
+
+/// Workers delete pages. The TTL index is for when none is left, so it stays well behind them.
+const MARGIN: Duration = Duration::from_hours(24);
+
+/// Writes a new split's files, holding only a megabyte of them.
+pub struct Upload {
+    pages: Arc<Pages>,
+    split: Arc<str>,
+    expires_at: DateTime,
+    state: Mutex<Unsent>,
+}
+
+struct Unsent {
+    /// Each file's length, and its bytes past the last whole page.
+    files: Vec<(usize, Vec<u8>)>,
+    pages: Vec<RawDocumentBuf>,
+    /// At its quickest level. The database would spend more on it, and is harder to add to.
+    compressor: Compressor<'static>,
+}
+
+impl Upload {
+    /// Lists the split first, so that its pages are found and deleted even if this worker dies.
+    pub fn begin(pages: Arc<Pages>, split: &str, last_expiry: Ticks) -> io::Result<Self> {
+        let expires_at = date(last_expiry.after(MARGIN));
+        pages.insert(STORED, &[rawdoc! {"_id": split, "x": expires_at}])?;
+        Ok(Self {
+            pages,
+            split: split.into(),
+            expires_at,
+            state: Unsent { files: Vec::new(), pages: Vec::new(), compressor: Compressor::new(1)? }.into(),
+        })
+    }
+
+    pub fn append(&self, file: u8, mut bytes: &[u8]) -> io::Result<()> {
+        let mut state = lock(&self.state);
+        let count = state.files.len().max(usize::from(file) + 1);
+        state.files.resize(count, Default::default());
+        while !bytes.is_empty() {
+            let (length, tail) = &mut state.files[usize::from(file)];
+            let part;
+            (part, bytes) = bytes.split_at(bytes.len().min(PAGE - tail.len()));
+            tail.extend_from_slice(part);
+            *length += part.len();
+            if tail.len() == PAGE {
+                self.cut(&mut state, file)?;
+            }
+            if state.pages.len() >= PAGES_AT_ONCE {
+                self.pages.insert(PAGES, &std::mem::take(&mut state.pages))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Each file's length so far, by number.
+    pub fn lengths(&self) -> Vec<usize> {
+        lock(&self.state).files.iter().map(|(length, _)| *length).collect()
+    }
+
+    /// Returns when everything is durable.
+    pub fn finish(&self) -> io::Result<()> {
+        let mut state = lock(&self.state);
+        (0..state.files.len()).try_for_each(|file| self.cut(&mut state, file as u8))?;
+        self.pages.insert(PAGES, &state.pages)
+    }
+
+    fn cut(&self, state: &mut Unsent, file: u8) -> io::Result<()> {
+        let (length, tail) = &mut state.files[usize::from(file)];
+        if !tail.is_empty() {
+            let id = document_id(&(self.split.clone(), file, (*length - 1) / PAGE));
+            let mut page = rawdoc! {"_id": id, "x": self.expires_at, "c": checksum(tail)};
+            page.append(cstr!("d"), raw_binary(&state.compressor.compress(tail)?));
+            state.pages.push(page);
+            tail.clear();
+        }
+        Ok(())
+    }
+}
