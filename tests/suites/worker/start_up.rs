@@ -89,3 +89,25 @@ async fn check_says_what_works_and_what_to_fix() {
         assert!(bad.log().contains(expected) && !bad.log().contains("hunter2"), "{}", bad.log());
     }
 }
+
+#[tokio::test]
+async fn a_set_up_that_was_killed_halfway_is_finished_by_the_next() {
+    let rig = Rig::with_own_database().await;
+    rig.mongo.fail(doc! {"skip": 1}, doc! {"failCommands": ["createIndexes"], "errorCode": 112}).await;
+    let mut doomed = rig.spawn(&["--setup-and-run"], &[]);
+    doomed.wait_for_metric("retries_total", &["Database"], 1).await;
+    doomed.kill().await;
+    rig.mongo.heal().await;
+
+    let untroubled = Rig::new().await;
+    let mut indexes = Vec::new();
+    for rig in [&rig, &untroubled] {
+        assert!(rig.spawn(&["--setup"], &[]).exit().await.success());
+        let mut names = std::collections::BTreeMap::new();
+        for name in rig.database.list_collection_names().await.unwrap() {
+            names.insert(name.clone(), rig.database.collection::<()>(&name).list_index_names().await.unwrap());
+        }
+        indexes.push(names);
+    }
+    assert_eq!(indexes[0], indexes[1]);
+}
