@@ -7,6 +7,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+use anyhow::Context;
 use reqwest::Method;
 use serde_json::Value;
 use tokio::sync::OnceCell;
@@ -83,9 +84,13 @@ impl Rabbit {
     /// Kills it with SIGKILL, and starts it again on the same data.
     pub async fn restart(&self) {
         self.server.lock().unwrap().take();
-        *self.server.lock().unwrap() = Some(Daemon::start(&self.command, &self.folder.join("rabbitmq.log")));
-        wait_for_port("RabbitMQ", &self.ip, self.port).await;
-        wait_for_port("RabbitMQ's management API", &self.ip, self.management_port).await;
+        // Its ports would not tell: the killed machine still listens for a moment.
+        let log = self.folder.join("rabbitmq.log");
+        let starts = || String::from_utf8_lossy(&fs::read(&log).unwrap()).matches("Server startup complete").count();
+        let before = starts();
+        *self.server.lock().unwrap() = Some(Daemon::start(&self.command, &log));
+        crate::insist(|| std::future::ready((starts() > before).then_some(()).context("RabbitMQ has not started")))
+            .await;
     }
 
     /// The Erlang machine.
