@@ -27,7 +27,9 @@ impl Sqs {
 
     /// Starts one.
     pub async fn start() -> Self {
-        let (port, mut command) = (free_port(LOOPBACK), Command::new(installed("moto/bin/moto_server")));
+        let (port, mut command) = (free_port(LOOPBACK), Command::new(installed("moto/bin/python")));
+        // moto takes no lock, and gives one message to two receivers unless its threads yield only when they wait.
+        command.args(["-c", "import sys, moto.server; sys.setswitchinterval(1000); moto.server.main()"]);
         command.args(["--host", LOOPBACK, "--port", &port.to_string()]).env("AWS_EC2_METADATA_DISABLED", "true");
         let daemon = Daemon::start(&command, &scratch("moto").join("log"));
         wait_for_port("moto", LOOPBACK, port).await;
