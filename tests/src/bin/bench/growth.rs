@@ -14,6 +14,8 @@ use crate::{
 };
 
 const STEP: usize = 200_000;
+/// The machine drifts, so each of the last steps is compared with one into an empty store just before it.
+const COMPARED_STEPS: usize = 3;
 const API_ONLY: (&str, &str) = ("IngestAuditMessages", "false");
 
 /// The p50 of each kind of request, warm.
@@ -52,8 +54,12 @@ pub async fn growth() {
     let small = warm(&worker, &asked).await;
 
     let mut steps = vec![(first_rate, worker.process().peak_memory_mib())];
+    let mut fresh_rates = Vec::new();
     for seed in 2..=10 {
         worker.stop().await;
+        if seed > 10 - COMPARED_STEPS as u64 {
+            fresh_rates.push(grow(&drain::rig(&[]).await, seed).await.1);
+        }
         let rate;
         (worker, rate) = grow(&rig, seed).await;
         steps.push((rate, worker.process().peak_memory_mib()));
@@ -77,7 +83,10 @@ pub async fn growth() {
 
     let rows = (1..).zip(&steps).map(|(step, (rate, peak))| format!("{} | {rate:.0} | {peak}", step * STEP));
     table("Storing 200,000 at a time", "Stored | A second | Peak worker MiB", rows);
-    at_least("Rate of the last step, in percent of the first", steps[9].0 / first_rate * 100.0, 80.0);
+    println!("- Into an empty store, before each of the last steps: {fresh_rates:.0?} a second");
+    let last_rates = steps.iter().rev().take(COMPARED_STEPS).map(|(rate, _)| rate);
+    let share = last_rates.sum::<f64>() / fresh_rates.iter().sum::<f64>();
+    at_least("Rate of those steps, in percent of that", share * 100.0, 80.0);
     let p50 = |timings: &[Timings], index: usize| {
         timings.get(index).map_or(String::new(), |it| format!("{:.1}", it.millis(50)))
     };
