@@ -397,7 +397,7 @@ spec:
                     maximum: 4294967295
                 type: object
               instanceName:
-                description: The name that the instance reports to ServiceControl. The default is the name of this resource.
+                description: The name that the instance reports to ServiceControl, which no other instance may have. The default is the name of this resource.
                 maxLength: 255
                 type: string
                 x-kubernetes-validations:
@@ -601,6 +601,12 @@ spec:
                     x-kubernetes-validations:
                     - message: must not be empty
                       rule: self.trim() != ''
+                  lease:
+                    description: How long messages stay with a worker that has died or gone quiet, on PostgreSQL, SQS and Storage Queues. The default is 1m. Must be a duration from 3s to 1h, such as 1m.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration from 3s to 1h, such as 1m
+                      rule: 'type(self) == int ? self >= 1 : self.matches(''^[^-]*[1-9]'')'
                   serviceControlQueue:
                     description: The ServiceControl primary's queue, usually Particular.ServiceControl. If present, the primary is told of new endpoints and gets the custom checks.
                     maxLength: 255
