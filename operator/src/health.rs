@@ -1,5 +1,6 @@
 //! Decides how an instance is doing.
 
+use auditorium_contract::trouble;
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::PodTemplateSpec};
 
 use crate::observe::Trouble;
@@ -68,7 +69,9 @@ impl Health {
             (State::Ready, _) if is_suspended => {
                 return Reason::Suspended.because("No pod runs, as spec.suspend is set");
             }
-            (State::Reconciling, Some(trouble)) if trouble.reason == "QueueNotFound" => Reason::QueueNotFound,
+            (State::Reconciling, Some(trouble)) if trouble.reason.parse() == Ok(trouble::Reason::QueueNotFound) => {
+                Reason::QueueNotFound
+            }
             _ => self.reason,
         };
         match trouble.filter(|_| reason.state() != State::Ready) {

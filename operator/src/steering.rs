@@ -2,6 +2,7 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use auditorium_contract::trouble::Component;
 use auditorium_crds::{DatabaseStatus, ScalingStatus};
 use jiff::Timestamp;
 use k8s_openapi::{api::apps::v1::Deployment, apimachinery::pkg::apis::meta::v1::Time};
@@ -12,9 +13,6 @@ use crate::{
     plan::Plan,
     scaling::{Advice, Decision, Fleet, Reason, Scaler, Verdict},
 };
-
-/// The parts of a worker without which nothing is stored, from the likeliest cause down.
-const ESSENTIAL: [&str; 5] = ["Database", "Bodies", "Indexing", "Sending", "Transport"];
 
 #[derive(Debug, Clone)]
 pub struct Steering {
@@ -114,8 +112,8 @@ fn fleet(deployment: &Deployment) -> Fleet {
 fn foremost(known: Option<Trouble>, troubles: Vec<Trouble>) -> Option<Trouble> {
     let lasts =
         |known: &Trouble| troubles.iter().any(|it| (&it.component, &it.reason) == (&known.component, &known.reason));
-    let of = |component: &&str| troubles.iter().filter(|it| it.component == *component).min().cloned();
-    known.filter(lasts).or_else(|| ESSENTIAL.iter().find_map(of))
+    let of = |component: &Component| troubles.iter().filter(|it| it.component == component.to_string()).min().cloned();
+    known.filter(lasts).or_else(|| Component::ESSENTIAL.iter().find_map(of))
 }
 
 #[cfg(test)]

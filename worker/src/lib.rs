@@ -8,6 +8,7 @@ pub mod api;
 pub mod azure;
 pub mod bodies;
 pub mod command;
+pub mod key_values;
 pub mod message;
 pub mod monitor;
 pub mod outbox;
@@ -19,6 +20,7 @@ pub mod search;
 pub mod settings;
 pub mod storage;
 pub mod store;
+pub mod tls;
 pub mod transport;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -36,7 +36,7 @@ pub struct Sighting {
     pub database: Option<DatabaseStatus>,
 }
 
-/// What a worker says is wrong. It holds no secret.
+/// What a worker says is wrong. It holds no secret. The words stay text, as a worker of another release may have more.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Trouble {
     pub component: String,

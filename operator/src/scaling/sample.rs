@@ -1,6 +1,9 @@
 //! What one scrape of one worker says.
 
-use auditorium_contract::metric::{self, Metric};
+use auditorium_contract::{
+    metric::{self, Metric},
+    trouble::Reason,
+};
 use auditorium_crds::DatabaseStatus;
 use jiff::Timestamp;
 
@@ -47,12 +50,12 @@ impl Sample {
         let sum = |metric: Metric, labels: &[&str]| page.values(metric.name, labels).sum();
         let only = |name: &str| page.values(name, &[]).next();
         let [records, bodies, index] = [r#"stage="records""#, r#"stage="bodies""#, r#"stage="index""#];
-        let retried = |reason| sum(metric::RETRIES, &[r#"component="Database""#, reason]);
+        let retried = |reason| sum(metric::RETRIES, &[r#"component="Database""#, &format!("reason=\"{reason}\"")]);
         let counters = Counters {
             stored: only(metric::MESSAGES_STORED.name)?,
             writes: only(&format!("{}_count", metric::WRITE_DURATION.name))?,
             write_seconds: only(&format!("{}_sum", metric::WRITE_DURATION.name))?,
-            overloaded_writes: retried(r#"reason="Timeout""#) + retried(r#"reason="Overloaded""#),
+            overloaded_writes: retried(Reason::Timeout) + retried(Reason::Overloaded),
             record_batches: sum(metric::BATCHES, &[records]),
             record_seconds: sum(metric::STAGE_BUSY_SECONDS, &[records]),
             body_batches: sum(metric::BATCHES, &[bodies]),

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, fs};
 
+use auditorium_contract::trouble::{Component, Reason};
 use auditorium_tests::process::test_file;
 use serde_json::Value;
 
@@ -42,6 +43,8 @@ fn current() -> BTreeSet<String> {
     for cells in rows(&read("docs/metrics.md")) {
         names.extend(cells[2].split(", ").map(|label| format!("metric {} {label}", cells[0]).trim().to_owned()));
     }
+    names.extend(Component::NAMES.iter().map(|name| format!("trouble component {name}")));
+    names.extend(Reason::NAMES.iter().map(|name| format!("trouble reason {name}")));
     let api: Value = serde_json::from_str(&read("docs/openapi.json")).unwrap();
     for (path, methods) in api["paths"].as_object().unwrap() {
         names.extend(methods.as_object().unwrap().keys().map(|method| format!("route {method} {path}")));

@@ -1,10 +1,11 @@
 //! What the operator and the worker must agree on: setting names, how values are spelled, the tuning rules, the
-//! metric names, and the backpressure rule that the autoscaler works above. Nothing here does I/O.
+//! names of metrics and troubles, and the backpressure rule that the autoscaler works above. Nothing here does I/O.
 
 pub mod backpressure;
 pub mod choice;
 pub mod metric;
 pub mod setting;
 pub mod transport;
+pub mod trouble;
 pub mod tuning;
 pub mod value;

@@ -8,7 +8,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::answer;
-use crate::{monitor::Fault, search::Unanswerable};
+use crate::{
+    monitor::{Fault, Reason},
+    search::Unanswerable,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
@@ -52,10 +55,10 @@ pub struct Problem {
 impl From<Fault> for Refusal {
     /// A fault of storage names hosts, so only the log gets it.
     fn from(fault: Fault) -> Self {
-        tracing::warn!(reason = fault.reason, "a request failed: {fault}");
+        tracing::warn!(reason = %fault.reason, "a request failed: {fault}");
         match fault.reason {
-            "Timeout" => Self::Timeout,
-            Fault::TOO_LARGE => Self::PastLimit(fault.message),
+            Reason::Timeout => Self::Timeout,
+            Reason::TooLarge => Self::PastLimit(fault.message),
             reason => Self::Unavailable(format!("storage failed ({reason}); the worker's log has the cause")),
         }
     }

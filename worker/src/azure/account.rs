@@ -7,7 +7,7 @@ use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
 use super::Service;
-use crate::transport::key_values::KeyValues;
+use crate::key_values::KeyValues;
 
 /// One service of a storage account, and how to sign in.
 #[derive(Clone)]

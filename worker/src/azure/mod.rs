@@ -1,20 +1,16 @@
-//! What Blob storage and Storage Queues share: the account, signing in, and what a refusal means.
+//! What Blob storage and Storage Queues share: the account, signing in, the connections, and what a refusal means.
 //!
 //! The Azure SDK is frozen upstream. It is used only here, in `bodies::container` and in `transport::storage_queues`.
 
 mod account;
+mod http;
 
 use std::time::Duration;
 
 use azure_core::error::ErrorKind;
 
-pub use self::account::Account;
-use crate::monitor::Fault;
-
-/// The reason when there is no such thing.
-pub const NOT_FOUND: &str = "NotFound";
-/// The reason when there is one already.
-pub const CONFLICT: &str = "Conflict";
+pub use self::{account::Account, http::client_options};
+use crate::monitor::{Fault, Reason};
 
 /// One service of a storage account.
 #[derive(Debug, Clone, Copy)]
@@ -41,7 +37,7 @@ impl Service {
         patience: Duration,
         request: impl IntoFuture<Output = azure_core::Result<T>>,
     ) -> Result<T, Fault> {
-        let silent = |_| Fault::new("Timeout", format_args!("{} did not answer within {patience:?}", self.name));
+        let silent = |_| Fault::new(Reason::Timeout, format_args!("{} did not answer within {patience:?}", self.name));
         tokio::time::timeout(patience, request).await.map_err(silent)?.map_err(|error| self.fault(operation, &error))
     }
 
@@ -52,23 +48,18 @@ impl Service {
             let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
             let cause = causes.find_map(|cause| cause.downcast_ref::<std::io::Error>());
             let cause = cause.map_or_else(|| error.kind().to_string(), ToString::to_string);
-            return Fault::new("Unreachable", format_args!("cannot reach {name}: {cause}{check}"));
+            return Fault::new(Reason::Unreachable, format_args!("cannot reach {name}: {cause}{check}"));
         };
         let code = error_code.as_deref().unwrap_or("");
         let (reason, advice) = match u16::from(*status) {
-            401 | 403 => ("AccessRefused", &*check),
-            404 => (NOT_FOUND, ""),
+            401 | 403 => (Reason::AccessRefused, &*check),
+            404 => (Reason::NotFound, ""),
             // Another worker has been given the message since.
-            400 if code == "PopReceiptMismatch" => (NOT_FOUND, ""),
-            409 => (CONFLICT, ""),
-            429 | 503 => ("Overloaded", ""),
-            _ => ("Error", ""),
+            400 if code == "PopReceiptMismatch" => (Reason::NotFound, ""),
+            409 => (Reason::Conflict, ""),
+            429 | 503 => (Reason::Overloaded, ""),
+            _ => (Reason::Error, ""),
         };
         Fault::new(reason, format_args!("{name} answered a {operation} request with {status} {code}{advice}"))
     }
-}
-
-/// Takes the fault with that reason for an answer.
-pub fn unless<T>(reason: &str, outcome: Result<T, Fault>) -> Result<Option<T>, Fault> {
-    outcome.map(Some).or_else(|fault| if fault.reason == reason { Ok(None) } else { Err(fault) })
 }

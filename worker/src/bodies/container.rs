@@ -2,7 +2,7 @@
 
 use std::{num::NonZeroU32, ops::Range, sync::Arc, time::Duration};
 
-use azure_core::{RetryOptions, prelude::NextMarker};
+use azure_core::prelude::NextMarker;
 use azure_storage::CloudLocation;
 use azure_storage_blobs::prelude::{ClientBuilder, ContainerClient};
 use bytes::Bytes;
@@ -10,8 +10,9 @@ use futures::TryStreamExt;
 
 use super::BlobSettings;
 use crate::{
-    azure::{CONFLICT, NOT_FOUND, Service, unless},
-    monitor::{Fault, Monitor},
+    azure::{Service, client_options},
+    monitor::{Fault, Monitor, Reason, unless},
+    tls::TlsFiles,
 };
 
 const NAMES_IN_A_PAGE: NonZeroU32 = NonZeroU32::new(1000).unwrap();
@@ -26,9 +27,8 @@ impl Container {
     pub fn new(settings: &BlobSettings, monitor: Arc<Monitor>) -> anyhow::Result<Self> {
         let (account, credentials) = settings.account.credentials()?;
         let uri = settings.account.endpoint.as_str().trim_end_matches('/').to_owned();
-        // The callers try again, and report that they do.
         let client = ClientBuilder::with_location(CloudLocation::Custom { account, uri }, credentials)
-            .retry(RetryOptions::none())
+            .client_options(client_options(&TlsFiles::default())?)
             .container_client(&settings.container);
         Ok(Self { client, timeout: settings.timeout, monitor })
     }
@@ -36,8 +36,8 @@ impl Container {
     /// Creates the container only when it turns out to be missing, as a signature may not allow it.
     pub async fn put(&self, name: &str, content: Bytes) -> Result<(), Fault> {
         let upload = || self.request("put", self.client.blob_client(name).put_block_blob(content.clone()));
-        if unless(NOT_FOUND, upload().await)?.is_none() {
-            unless(CONFLICT, self.request("create", self.client.create()).await)?;
+        if unless(Reason::NotFound, upload().await)?.is_none() {
+            unless(Reason::Conflict, self.request("create", self.client.create()).await)?;
             upload().await?;
         }
         Ok(())
@@ -52,14 +52,14 @@ impl Container {
             }
             Ok(body.into())
         };
-        unless(NOT_FOUND, self.request("get", download).await)
+        unless(Reason::NotFound, self.request("get", download).await)
     }
 
     /// One page of names in order, and the marker of the next.
     pub async fn list(&self, marker: Option<String>) -> Result<(Vec<String>, Option<String>), Fault> {
         let listing = self.client.list_blobs().max_results(NAMES_IN_A_PAGE);
         let mut pages = marker.into_iter().fold(listing, |it, marker| it.marker(NextMarker::new(marker))).into_stream();
-        let page = unless(NOT_FOUND, self.request("list", pages.try_next()).await)?.flatten();
+        let page = unless(Reason::NotFound, self.request("list", pages.try_next()).await)?.flatten();
         Ok(page.map_or_else(Default::default, |page| {
             let next = page.next_marker.map(|marker| marker.as_str().to_owned()).filter(|marker| !marker.is_empty());
             (page.blobs.blobs().map(|blob| blob.name.clone()).collect(), next)
@@ -67,7 +67,7 @@ impl Container {
     }
 
     pub async fn delete(&self, name: &str) -> Result<(), Fault> {
-        unless(NOT_FOUND, self.request("delete", self.client.blob_client(name).delete()).await).map(drop)
+        unless(Reason::NotFound, self.request("delete", self.client.blob_client(name).delete()).await).map(drop)
     }
 
     async fn request<T>(

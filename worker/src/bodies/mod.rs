@@ -18,7 +18,7 @@ use crate::{
         record::Record,
         time::Ticks,
     },
-    monitor::{Component, Fault, Monitor},
+    monitor::{Component, Fault, Monitor, Reason},
     search::SEARCHABLE_BYTES,
 };
 
@@ -55,7 +55,7 @@ impl Blobs {
     /// What is wrong when a body is in Blob storage and the worker has no way there.
     pub fn not_set() -> Fault {
         Fault::new(
-            "BlobConnectionStringMissing",
+            Reason::BlobConnectionStringMissing,
             "a body is in Blob storage; set Database/BlobConnectionString until such bodies have expired",
         )
     }

@@ -3,7 +3,11 @@
 use std::time::Duration;
 
 use super::Worker;
-use crate::{api::security::Guard, monitor::Fault, store::Store};
+use crate::{
+    api::security::Guard,
+    monitor::{Fault, Reason},
+    store::Store,
+};
 
 const PATIENCE: Duration = Duration::from_secs(15);
 
@@ -15,7 +19,10 @@ struct Report {
 impl Report {
     async fn add(&mut self, subject: &str, attempt: impl Future<Output = Result<String, Fault>>) {
         let silent = |_| {
-            Fault::new("Timeout", format_args!("no answer within {PATIENCE:?}; check its address and any firewall"))
+            Fault::new(
+                Reason::Timeout,
+                format_args!("no answer within {PATIENCE:?}; check its address and any firewall"),
+            )
         };
         match tokio::time::timeout(PATIENCE, attempt).await.map_err(silent).flatten() {
             Ok(finding) => println!("ok      {subject}: {finding}"),
@@ -55,7 +62,8 @@ impl Worker {
                 .await;
         }
         if let Some(certificate) = &settings.api.certificate {
-            let read = certificate.server_config().map_err(|error| Fault::new("Error", format_args!("{error:#}")));
+            let read =
+                certificate.server_config().map_err(|error| Fault::new(Reason::Error, format_args!("{error:#}")));
             report.add("certificate", async { read.map(|_| "it has its key".into()) }).await;
         }
         if let Some(authentication) = &settings.api.authentication {

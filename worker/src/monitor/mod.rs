@@ -1,6 +1,7 @@
 //! How the worker shows its state: logs, metrics, trouble and probes.
 
 mod cpu;
+mod fault;
 pub mod logging;
 pub mod metrics;
 pub mod probes;
@@ -11,8 +12,13 @@ use std::{
     sync::{Arc, Mutex, atomic::AtomicBool},
 };
 
+pub use auditorium_contract::trouble::{Component, Reason};
+
 use self::metrics::Metrics;
-pub use self::trouble::{Component, Fault, backoff};
+pub use self::{
+    fault::{Fault, unless},
+    trouble::backoff,
+};
 
 /// What every part of the worker reports to.
 #[derive(Debug)]

@@ -1,75 +1,11 @@
-//! Outages: naming them, reporting them once, and trying again until they end.
+//! Outages: reporting them once, and trying again until they end.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
-use auditorium_contract::choice;
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
-use super::Monitor;
+use super::{Component, Fault, Monitor};
 use crate::lock;
-
-choice! {
-    /// A part of the worker that can be in trouble.
-    #[derive(PartialOrd, Ord)]
-    pub enum Component {
-        /// Receiving from the broker.
-        Transport,
-        /// The guard against the broker dropping redelivered messages.
-        DeliveryLimit,
-        /// Sending what follows from a stored message.
-        Sending,
-        /// Reporting to the ServiceControl primary.
-        Primary,
-        /// MongoDB.
-        Database,
-        /// Uploading to Blob storage.
-        Bodies,
-        /// Deleting expired blobs.
-        BodyExpiry,
-        /// Building the search index.
-        Indexing,
-        /// The completeness of searches.
-        Search,
-        /// Fetching the keys that tokens are signed with.
-        Authority,
-    }
-}
-
-/// A failure that is no fault of any message. It holds no secret.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct Fault {
-    /// A stable PascalCase word, for metrics.
-    pub reason: &'static str,
-    /// What failed and what to do.
-    pub message: String,
-}
-
-impl Fault {
-    /// The reason when the database is a product that cannot be used.
-    pub const UNUSABLE_PRODUCT: &str = "UnusableProduct";
-    /// The reason when a later release has changed the stored format.
-    pub const NEWER_FORMAT: &str = "NewerFormat";
-
-    /// The reason when the broker will never take a certain message.
-    pub const UNSENDABLE: &str = "Unsendable";
-    /// The reason when a queue does not exist.
-    pub const QUEUE_NOT_FOUND: &str = "QueueNotFound";
-    /// The reason when lists and searches miss stored messages.
-    pub const INCOMPLETE: &str = "Incomplete";
-    /// The reason when an answer would pass its limit.
-    pub const TOO_LARGE: &str = "TooLarge";
-
-    /// Whether no amount of waiting can help.
-    pub fn is_final(&self) -> bool {
-        [Self::UNUSABLE_PRODUCT, Self::NEWER_FORMAT].contains(&self.reason)
-    }
-
-    /// A fault with that reason and message.
-    pub fn new(reason: &'static str, message: impl fmt::Display) -> Self {
-        Self { reason, message: message.to_string() }
-    }
-}
 
 /// The waits between attempts: jittered, doubling from 50 ms to 4 s, without end.
 pub fn backoff() -> ExponentialBackoff {
@@ -114,7 +50,7 @@ impl Monitor {
         let mut troubles = lock(&self.troubles);
         let earlier = troubles.insert(component, fault.clone());
         if earlier.as_ref().is_none_or(|earlier| earlier.reason != fault.reason) {
-            tracing::warn!(%component, reason = fault.reason, "{fault}");
+            tracing::warn!(%component, reason = %fault.reason, "{fault}");
             earlier.inspect(|earlier| self.show(component, earlier, 0));
             self.show(component, fault, 1);
         }
@@ -127,7 +63,7 @@ impl Monitor {
         }
         let mut troubles = lock(&self.troubles);
         if let Some(fault) = troubles.remove(&component) {
-            tracing::info!(%component, reason = fault.reason, "recovered");
+            tracing::info!(%component, reason = %fault.reason, "recovered");
             self.show(component, &fault, 0);
         }
     }
@@ -169,11 +105,11 @@ impl Monitor {
     /// Reports a failed attempt, and waits for the next. The trouble stays until it is cleared.
     pub async fn pause_after(&self, component: Component, fault: &Fault, wait: Option<Duration>) {
         self.report(component, fault);
-        self.metrics.retries.with_label_values(&[&component.to_string(), fault.reason]).inc();
+        self.metrics.retries.with_label_values(&[component.to_string(), fault.reason.to_string()]).inc();
         tokio::time::sleep(wait.unwrap_or_default()).await;
     }
 
     fn show(&self, component: Component, fault: &Fault, value: i64) {
-        self.metrics.trouble.with_label_values(&[&component.to_string(), fault.reason]).set(value);
+        self.metrics.trouble.with_label_values(&[component.to_string(), fault.reason.to_string()]).set(value);
     }
 }

@@ -57,13 +57,7 @@ impl Reporter {
 
     fn checks(&mut self, has_failed_imports: bool, troubles: &[(Component, Fault)]) -> Vec<Check> {
         let of = |components: &[Component]| troubles.iter().find(|(component, _)| components.contains(component));
-        let stopped = of(&[
-            Component::Database,
-            Component::Bodies,
-            Component::Indexing,
-            Component::Sending,
-            Component::Transport,
-        ]);
+        let stopped = of(&Component::ESSENTIAL);
         self.rounds_in_trouble = stopped.map_or(0, |_| self.rounds_in_trouble + 1);
         let stopped = stopped.filter(|_| self.rounds_in_trouble >= LASTING);
         let failed_imports =
@@ -127,6 +121,7 @@ impl Outbox {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::monitor::Reason;
 
     /// Each letter is a round: well, in trouble, with failed imports, cut off, or another pod speaks.
     fn reports(rounds: &str) -> Vec<String> {
@@ -134,7 +129,7 @@ mod tests {
         let round = |letter| {
             now += ROUND;
             let troubles =
-                (letter == 't').then(|| (Component::Bodies, Fault::new("Timeout", "why"))).into_iter().collect();
+                (letter == 't').then(|| (Component::Bodies, Fault::new(Reason::Timeout, "why"))).into_iter().collect();
             let sight = match letter {
                 'c' => Sight::CutOff,
                 'a' => Sight::AnotherSpeaks,

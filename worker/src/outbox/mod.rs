@@ -16,7 +16,7 @@ use crate::{
         fields::{Endpoint, Fields},
         time::Ticks,
     },
-    monitor::{Component, Fault, Monitor},
+    monitor::{Component, Fault, Monitor, Reason},
     settings::Settings,
     transport::{Outgoing, Transport},
 };
@@ -60,17 +60,17 @@ impl Outbox {
         let acknowledgements =
             stored.iter().filter_map(|(audit, _)| compose::retry_acknowledgement(&audit.record.headers, now));
         // A header names their queue, so its absence is no outage.
-        let hopeless = [Fault::UNSENDABLE, Fault::QUEUE_NOT_FOUND, "NameTooLong", "AccessRefused"];
+        let hopeless = [Reason::Unsendable, Reason::QueueNotFound, Reason::NameTooLong, Reason::AccessRefused];
         self.deliver("retry_acknowledgement", acknowledgements.collect(), &hopeless).await;
 
         if let Some(log_queue) = &self.log_queue {
             let forwards = stored.iter().map(|(audit, fields)| compose::forward(audit.message(), fields, log_queue));
-            self.deliver("forward", forwards.collect(), &[Fault::UNSENDABLE]).await;
+            self.deliver("forward", forwards.collect(), &[Reason::Unsendable]).await;
         }
     }
 
     /// Insists, except with a message that fails for one of the `hopeless` reasons when it is sent alone.
-    async fn deliver(&self, kind: &str, messages: Vec<Outgoing>, hopeless: &[&str]) {
+    async fn deliver(&self, kind: &str, messages: Vec<Outgoing>, hopeless: &[Reason]) {
         if messages.is_empty() || self.insist(kind, &messages, hopeless).await.is_ok() {
             return;
         }
@@ -79,14 +79,14 @@ impl Outbox {
                 self.monitor.metrics.messages_unsent.with_label_values(&[kind]).inc();
                 tracing::warn!(
                     kind,
-                    reason = fault.reason,
+                    reason = %fault.reason,
                     "the message is stored, but what follows from it cannot be sent: {fault}"
                 );
             }
         }
     }
 
-    async fn insist(&self, kind: &str, messages: &[Outgoing], hopeless: &[&str]) -> Result<(), Fault> {
+    async fn insist(&self, kind: &str, messages: &[Outgoing], hopeless: &[Reason]) -> Result<(), Fault> {
         let attempt = || async {
             match self.send(kind, messages).await {
                 Err(fault) if !hopeless.contains(&fault.reason) => Err(fault),
@@ -115,7 +115,8 @@ impl Outbox {
 
     /// Makes one brief attempt, and returns whether it succeeded.
     async fn tell_primary(&self, kind: &str, messages: &[Outgoing]) -> bool {
-        let too_slow = |_| Fault::new("Timeout", "the broker is slow to take messages for ServiceControlQueueAddress");
+        let too_slow =
+            |_| Fault::new(Reason::Timeout, "the broker is slow to take messages for ServiceControlQueueAddress");
         let outcome = timeout(PATIENCE_FOR_NEWS, self.send(kind, messages)).await.map_err(too_slow).flatten();
         if outcome.is_err() {
             self.monitor.metrics.messages_unsent.with_label_values(&[kind]).inc_by(messages.len() as u64);

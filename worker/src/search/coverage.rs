@@ -13,7 +13,7 @@ use mongodb::bson::{DateTime, Document, doc};
 
 use crate::{
     message::time::Ticks,
-    monitor::Fault,
+    monitor::{Fault, Reason},
     store::{Store, collection::META, document::date},
 };
 
@@ -60,7 +60,7 @@ impl Coverage {
             let message = format!(
                 "messages stored with SearchEngine={other} are missing until {until}; run audit-worker --reindex"
             );
-            (until > Ticks::now() && !is_made_up).then(|| Fault::new(Fault::INCOMPLETE, message))
+            (until > Ticks::now() && !is_made_up).then(|| Fault::new(Reason::Incomplete, message))
         }))
     }
 

@@ -18,13 +18,8 @@ use auditorium_contract::{
 use self::environment::Result;
 pub use self::environment::{Environment, SettingError};
 use crate::{
-    api::ApiSettings,
-    bodies::BlobSettings,
-    message::record::Keeping,
-    monitor::logging::LogFormat,
-    search::SearchSettings,
-    store::DatabaseSettings,
-    transport::{TransportSettings, tls::TlsFiles},
+    api::ApiSettings, bodies::BlobSettings, message::record::Keeping, monitor::logging::LogFormat,
+    search::SearchSettings, store::DatabaseSettings, tls::TlsFiles, transport::TransportSettings,
 };
 
 const SECOND: Duration = Duration::from_secs(1);

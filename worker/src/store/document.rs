@@ -10,7 +10,7 @@ use mongodb::bson::{
 use super::packing;
 use crate::{
     message::{blob::BlobRange, ids::StorageKey, record::Record, time::Ticks},
-    monitor::Fault,
+    monitor::{Fault, Reason},
 };
 
 /// The storage key.
@@ -57,7 +57,7 @@ pub fn encode(record: &Record, engine_field: &CStr, engine_value: RawBsonRef) ->
 pub fn decode(document: &RawDocument) -> Result<Record, Fault> {
     let key = key(document)?;
     let headers = packing::unpack(document.get_binary(HEADERS)?.bytes)
-        .ok_or_else(|| Fault::new("Damaged", format_args!("the headers of {key} cannot be read")))?;
+        .ok_or_else(|| Fault::new(Reason::Damaged, format_args!("the headers of {key} cannot be read")))?;
     Ok(Record {
         key,
         headers,
@@ -73,7 +73,7 @@ pub fn decode(document: &RawDocument) -> Result<Record, Fault> {
 /// The storage key of a record's document.
 pub fn key(document: &RawDocument) -> Result<StorageKey, Fault> {
     let bytes = document.get_binary(ID)?.bytes.try_into();
-    bytes.map(StorageKey).map_err(|_| Fault::new("Damaged", "a document's _id is no storage key"))
+    bytes.map(StorageKey).map_err(|_| Fault::new(Reason::Damaged, "a document's _id is no storage key"))
 }
 
 /// A number that the database has worked out, in whichever type it chose; 0 if there is none.

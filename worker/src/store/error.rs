@@ -2,7 +2,7 @@
 
 use mongodb::error::{Error, ErrorKind, WriteFailure};
 
-use crate::monitor::Fault;
+use crate::monitor::{Fault, Reason};
 
 pub const DUPLICATE_KEY: i32 = 11000;
 pub const NAMESPACE_NOT_FOUND: i32 = 26;
@@ -26,27 +26,28 @@ pub fn code_of(error: &Error) -> Option<i32> {
 
 /// Whether the server declined a command, as it would every time.
 pub fn is_refusal(error: &Error) -> bool {
-    code_of(error)
-        .is_some_and(|code| matches!(server_fault(code, "").reason, "Unsupported" | "AccessRefused" | "Error"))
+    code_of(error).is_some_and(|code| {
+        matches!(server_fault(code, "").reason, Reason::Unsupported | Reason::AccessRefused | Reason::Error)
+    })
 }
 
 pub fn timed_out(deadline: std::time::Duration) -> Fault {
-    Fault::new("Timeout", format_args!("the database did not answer within {deadline:?}"))
+    Fault::new(Reason::Timeout, format_args!("the database did not answer within {deadline:?}"))
 }
 
 /// An error that the server gave, for a command or for one document.
 pub fn server_fault(code: i32, message: &str) -> Fault {
     let (reason, advice) = match code {
         // Azure DocumentDB reports a deadlock as 112.
-        24 | 46 | 112 => ("WriteConflict", ""),
-        50 | 64 | 89 | 262 => ("Timeout", ""),
-        6 | 7 | 9001 => ("Unreachable", ""),
-        20 | 91 | 134 | 189 | 10107 | 11600 | 11602 | 13435 | 13436 => ("Failover", ""),
-        146 | 433 | 449 | 462 | 16500 => ("Overloaded", ""),
-        14031 => ("DiskFull", "; free some disk or shorten AuditRetentionPeriod"),
-        13 | 18 | 8000 => ("AccessRefused", "; the user needs the readWrite role on the database"),
-        59 | 115 | 301 | 303 => ("Unsupported", ""),
-        _ => ("Error", ""),
+        24 | 46 | 112 => (Reason::WriteConflict, ""),
+        50 | 64 | 89 | 262 => (Reason::Timeout, ""),
+        6 | 7 | 9001 => (Reason::Unreachable, ""),
+        20 | 91 | 134 | 189 | 10107 | 11600 | 11602 | 13435 | 13436 => (Reason::Failover, ""),
+        146 | 433 | 449 | 462 | 16500 => (Reason::Overloaded, ""),
+        14031 => (Reason::DiskFull, "; free some disk or shorten AuditRetentionPeriod"),
+        13 | 18 | 8000 => (Reason::AccessRefused, "; the user needs the readWrite role on the database"),
+        59 | 115 | 301 | 303 => (Reason::Unsupported, ""),
+        _ => (Reason::Error, ""),
     };
     Fault::new(reason, format_args!("the database answered with error {code}: {message}{advice}"))
 }
@@ -58,15 +59,15 @@ impl From<Error> for Fault {
         match (code_of(&error), &**cause) {
             // Whether the driver or the write deadline gives up first, a silence has one name.
             (None, _) if cause.to_string().contains("timed out") => {
-                Self::new("Timeout", format_args!("the database does not answer: {cause}"))
+                Self::new(Reason::Timeout, format_args!("the database does not answer: {cause}"))
             }
             _ if error.contains_label("SystemOverloadedError") => {
-                Self::new("Overloaded", format_args!("the database is overloaded: {cause}"))
+                Self::new(Reason::Overloaded, format_args!("the database is overloaded: {cause}"))
             }
             (Some(code), ErrorKind::Command(error)) => server_fault(code, &error.message),
             (Some(code), _) => server_fault(code, &cause.to_string()),
             (_, ErrorKind::Authentication { .. }) => Self::new(
-                "AccessRefused",
+                Reason::AccessRefused,
                 format_args!(
                     "the database refused the sign-in: {cause}; check Database/ConnectionString and its authSource"
                 ),
@@ -75,20 +76,20 @@ impl From<Error> for Fault {
             (_, ErrorKind::ServerSelection { message, .. }) if message.contains("wire version") => unusable(cause),
             (_, ErrorKind::Io(_) | ErrorKind::ConnectionPoolCleared { .. })
             | (_, ErrorKind::ServerSelection { .. } | ErrorKind::DnsResolve { .. }) => {
-                Self::new("Unreachable", format_args!("cannot reach the database: {cause}"))
+                Self::new(Reason::Unreachable, format_args!("cannot reach the database: {cause}"))
             }
-            _ => Self::new("Error", format_args!("a database operation failed: {cause}")),
+            _ => Self::new(Reason::Error, format_args!("a database operation failed: {cause}")),
         }
     }
 }
 
 fn unusable(cause: &ErrorKind) -> Fault {
     let advice = "use MongoDB 4.4 or later, or Amazon DocumentDB 5.0 or later";
-    Fault::new(Fault::UNUSABLE_PRODUCT, format_args!("the database is too old ({cause}); {advice}"))
+    Fault::new(Reason::UnusableProduct, format_args!("the database is too old ({cause}); {advice}"))
 }
 
 impl From<mongodb::bson::error::Error> for Fault {
     fn from(error: mongodb::bson::error::Error) -> Self {
-        Self::new("Damaged", format_args!("a stored document cannot be read: {error}"))
+        Self::new(Reason::Damaged, format_args!("a stored document cannot be read: {error}"))
     }
 }

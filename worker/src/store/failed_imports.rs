@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     message::{QueueMessage, failed_import::FailedImport, headers::name, time::Ticks},
-    monitor::{Component, Fault},
+    monitor::{Component, Fault, Reason},
 };
 
 const CHUNK_SIZE: usize = 1 << 20;
@@ -99,7 +99,7 @@ impl Store {
             let Some(chunk) = chunk else { return Ok(None) };
             payload.extend_from_slice(chunk.get_binary("payload")?.bytes);
         }
-        let damaged = || Fault::new("Damaged", format_args!("the failed import {id} cannot be read"));
+        let damaged = || Fault::new(Reason::Damaged, format_args!("the failed import {id} cannot be read"));
         Ok(Some((summary(&document)?, unpack(&payload.into()).ok_or_else(damaged)?)))
     }
 
@@ -121,7 +121,7 @@ impl Store {
         let attempt = || async {
             self.insert_all(collection, documents).await.into_iter().try_for_each(|outcome| match outcome {
                 Outcome::Refused(cause) => {
-                    Err(Fault::new("Error", format_args!("cannot store a failed import: {cause}")))
+                    Err(Fault::new(Reason::Error, format_args!("cannot store a failed import: {cause}")))
                 }
                 Outcome::Inserted | Outcome::Duplicate => Ok(()),
             })

@@ -3,7 +3,7 @@
 use auditorium_contract::choice::Product;
 use mongodb::bson::{Bson, Document, doc};
 
-use crate::monitor::Fault;
+use crate::monitor::{Fault, Reason};
 
 /// What a database offers beyond the basics.
 #[derive(Debug, Clone, PartialEq)]
@@ -94,7 +94,7 @@ impl Replies {
             || self.hello.get_str("setName").ok() == Some("globaldb")
         {
             return Err(Fault::new(
-                Fault::UNUSABLE_PRODUCT,
+                Reason::UnusableProduct,
                 "Azure Cosmos DB for MongoDB (request units) is not supported; use Azure DocumentDB or MongoDB",
             ));
         }

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     message::{ids::StorageKey, record::Record, time::Ticks},
-    monitor::Fault,
+    monitor::{Fault, Reason},
     search::SEARCHABLE_BYTES,
 };
 
@@ -51,7 +51,7 @@ impl Store {
             if bytes > LARGEST_ANSWER {
                 let limit = LARGEST_ANSWER >> 20;
                 return Err(Fault::new(
-                    Fault::TOO_LARGE,
+                    Reason::TooLarge,
                     format_args!("the page's headers exceed {limit} MiB; ask for fewer rows"),
                 ));
             }

@@ -12,7 +12,7 @@ use super::{
     document::EXPIRES_AT,
     error::{NAMESPACE_EXISTS, NAMESPACE_NOT_FOUND, code_of, is_refusal},
 };
-use crate::monitor::Fault;
+use crate::monitor::{Fault, Reason};
 
 /// The version of the stored format that this release reads and writes.
 const FORMAT: i32 = 1;
@@ -59,7 +59,7 @@ impl Store {
         match found.get_i32("version")? {
             FORMAT => Ok(true),
             version => Err(Fault::new(
-                Fault::NEWER_FORMAT,
+                Reason::NewerFormat,
                 format_args!(
                     "the database is in format {version}, and this release knows only format {FORMAT}; run a newer one"
                 ),

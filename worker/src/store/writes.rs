@@ -145,6 +145,7 @@ fn sort_out(errors: Vec<DocumentError>, pending: &mut Vec<usize>, outcomes: &mut
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::monitor::Reason;
 
     #[test]
     fn only_documents_with_a_passing_error_are_tried_again() {
@@ -153,7 +154,7 @@ mod tests {
         });
         let (mut pending, mut outcomes) = (vec![1, 2, 3, 4], vec![Outcome::Inserted; 5]);
         let fault = sort_out(errors.into(), &mut pending, &mut outcomes);
-        assert_eq!((fault.unwrap().reason, pending), ("WriteConflict", vec![3]));
+        assert_eq!((fault.unwrap().reason, pending), (Reason::WriteConflict, vec![3]));
         assert_eq!([&outcomes[1], &outcomes[4]], [&Outcome::Duplicate, &Outcome::Refused("why".into())]);
     }
 }

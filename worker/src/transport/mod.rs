@@ -1,28 +1,24 @@
 //! The queueing systems, behind one interface.
 
 pub mod json_headers;
-pub mod key_values;
 pub mod learning;
 pub mod polling;
 pub mod postgres;
 pub mod rabbitmq;
 pub mod sqs;
 pub mod storage_queues;
-pub mod tls;
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use auditorium_contract::{transport::TransportType, value::InvalidValue};
 
-use self::{
-    polling::{Poller, Source},
-    tls::TlsFiles,
-};
+use self::polling::{Poller, Source};
 use crate::{
     azure,
     message::QueueMessage,
-    monitor::{Fault, Monitor},
+    monitor::{Fault, Monitor, Reason},
+    tls::TlsFiles,
 };
 
 /// A queueing system.
@@ -149,5 +145,5 @@ fn by_destination(messages: &[Outgoing]) -> BTreeMap<&str, Vec<&Outgoing>> {
 }
 
 fn no_queue(place: &str, name: &str) -> Fault {
-    Fault::new(Fault::QUEUE_NOT_FOUND, format_args!("{place} has no queue {name}; create it, or run with --setup"))
+    Fault::new(Reason::QueueNotFound, format_args!("{place} has no queue {name}; create it, or run with --setup"))
 }

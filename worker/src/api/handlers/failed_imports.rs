@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     message::{QueueMessage, headers::name, ids::parse_guid, time::Ticks},
-    monitor::Fault,
+    monitor::{Fault, Reason},
     pipeline::reimport::{Reimport, Tally},
     store::failed_imports::Summary,
 };
@@ -71,7 +71,7 @@ where
     let (tally, seen) = watch::channel(Tally::default());
     let working = tokio::spawn(work(Reimport { writer, keeping: settings.keeping, tally }));
     let status = match timeout(call.deadline.left(), working).await {
-        Ok(outcome) => outcome.map_err(|error| Fault::new("Error", error)).flatten().map(|()| StatusCode::OK)?,
+        Ok(outcome) => outcome.map_err(|error| Fault::new(Reason::Error, error)).flatten().map(|()| StatusCode::OK)?,
         Err(_) => StatusCode::ACCEPTED,
     };
     Ok((status, answer::json(&*seen.borrow())).into_response())

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use super::{Answer, Call, Refusal, answer};
 use crate::{
     message::{ids::parse_guid, saga_update::Change},
-    monitor::Fault,
+    monitor::{Fault, Reason},
 };
 
 /// A saga's changes, newest first.
@@ -31,7 +31,7 @@ pub async fn history(call: &Call) -> Answer {
     }
     let changes = history.changes.into_iter().map(RawValue::from_string).collect::<Result<_, _>>();
     let changes = changes
-        .map_err(|error| Fault::new("Damaged", format_args!("a change of saga {id} cannot be read: {error}")))?;
+        .map_err(|error| Fault::new(Reason::Damaged, format_args!("a change of saga {id} cannot be read: {error}")))?;
     Ok(answer::tagged_json(
         &SagaHistory { id: id.to_string(), saga_id: id.to_string(), saga_type: history.saga_type, changes },
         1,

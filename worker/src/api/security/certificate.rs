@@ -10,7 +10,7 @@ use rustls::{
 };
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::transport::tls;
+use crate::tls;
 
 /// Where the certificate is.
 pub struct Certificate {

@@ -13,8 +13,8 @@ use tokio::time::Instant;
 use super::Authentication;
 use crate::{
     lock,
-    monitor::{Component, Fault, Monitor},
-    transport::tls::{TlsFiles, Verify},
+    monitor::{Component, Fault, Monitor, Reason},
+    tls::{TlsFiles, Verify},
 };
 
 /// A key that the issuer has withdrawn is trusted this long, or else until the issuer can be reached.
@@ -103,7 +103,7 @@ impl Issuer {
         answer.await.map_err(|error| {
             let cause = anyhow::Error::from(error);
             Fault::new(
-                "Unreachable",
+                Reason::Unreachable,
                 format_args!("cannot get the issuer's keys: {cause:#}; check Authentication.Authority"),
             )
         })

@@ -47,7 +47,7 @@ use super::{
 };
 use crate::{
     message::{fields::Fields, record::Record, time::Ticks},
-    monitor::{Component, Fault, Monitor},
+    monitor::{Component, Fault, Monitor, Reason},
     store::{
         Deadline, Outcome, Store,
         collection::MESSAGES,
@@ -112,7 +112,7 @@ impl WorkerEngine {
                 manifest.visible().filter(|split| split.is_readable() && !split.has_expired(now)).cloned().collect();
             let tour = Tour { splits, shelf: self.shelf.clone(), now, patience: Patience(abandoned.clone()) };
             let failed = |cause: &dyn std::fmt::Display| {
-                Fault::new("Error", format_args!("cannot read the search index: {cause}"))
+                Fault::new(Reason::Error, format_args!("cannot read the search index: {cause}"))
             };
             let touring = tokio::task::spawn_blocking(move || (answer(&tour), answer, tour.splits));
             let (outcome, splits);

@@ -18,7 +18,7 @@ use super::{
     Context, Outgoing, Receiver, Transport, by_destination, no_queue,
     polling::{Batch, Claim, Fate, Shape, Source},
 };
-use crate::monitor::Fault;
+use crate::monitor::{Fault, Reason};
 
 /// The folder of queues. A blank text means the one that endpoints use: beside the nearest solution file.
 pub fn root(text: &str) -> Result<PathBuf, InvalidValue> {
@@ -44,7 +44,7 @@ impl Learning {
     fn folder(&self, queue: &str) -> Result<Folder, Fault> {
         let is_name = (1..=255).contains(&queue.len()) && !queue.starts_with('.') && !queue.contains(['/', '\\', '\0']);
         let refusal =
-            || Fault::new(Fault::QUEUE_NOT_FOUND, format_args!("{queue:?} cannot be the name of a queue's folder"));
+            || Fault::new(Reason::QueueNotFound, format_args!("{queue:?} cannot be the name of a queue's folder"));
         is_name.then(|| Folder(self.root.join(queue))).ok_or_else(refusal)
     }
 }
@@ -52,9 +52,9 @@ impl Learning {
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T, Fault> {
     tokio::task::spawn_blocking(work).await.map_err(io::Error::other).flatten().map_err(|error| {
         let reason = match error.kind() {
-            io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => "AccessRefused",
-            io::ErrorKind::NotADirectory => Fault::QUEUE_NOT_FOUND,
-            _ => "Unreachable",
+            io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => Reason::AccessRefused,
+            io::ErrorKind::NotADirectory => Reason::QueueNotFound,
+            _ => Reason::Unreachable,
         };
         Fault::new(reason, format_args!("cannot use the folder that ConnectionString names: {error}"))
     })

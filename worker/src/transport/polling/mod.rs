@@ -27,7 +27,7 @@ pub use self::pace::Shape;
 use super::{Delivery, Receipt, Receiver};
 use crate::{
     message::QueueMessage,
-    monitor::{Component, Fault, Monitor},
+    monitor::{Component, Fault, Monitor, Reason},
 };
 
 /// How many messages are read at once, of those that keep their bodies elsewhere.
@@ -210,7 +210,7 @@ async fn hold(
 }
 
 fn outcome(ended: Result<Result<usize, Fault>, JoinError>) -> Result<usize, Fault> {
-    ended.map_err(|error| Fault::new("Error", error))?
+    ended.map_err(|error| Fault::new(Reason::Error, error))?
 }
 
 #[async_trait]

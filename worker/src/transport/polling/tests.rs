@@ -29,7 +29,7 @@ impl Source for Shared {
         queue.requests += 1;
         let taken: Vec<_> = std::iter::from_fn(|| queue.waiting.pop_front()).take(most).collect();
         let read = |&number: &usize| match number {
-            13 => Err(Fault::new("Unreachable", "its body is out of reach")),
+            13 => Err(Fault::new(Reason::Unreachable, "its body is out of reach")),
             _ => Ok(Content::Message(QueueMessage { native_id: number.to_string(), ..QueueMessage::default() })),
         };
         let contents: Vec<_> = taken.iter().map(|number| std::future::ready(read(number)).boxed()).collect();
@@ -87,7 +87,7 @@ async fn a_large_window_is_not_filled_ahead_of_the_reader() {
 async fn closing_removes_what_was_acknowledged_and_returns_the_rest() {
     let (queue, mut poller) = poller(0..20, 20);
     let receipts = deliveries(&mut poller).await;
-    assert_eq!(poller.monitor.trouble(Component::Transport).unwrap().reason, "Unreachable");
+    assert_eq!(poller.monitor.trouble(Component::Transport).unwrap().reason, Reason::Unreachable);
     poller.acknowledge(&receipts[..12]).await.unwrap();
     poller.close().await.unwrap();
     let expected = |number| match number {

@@ -7,7 +7,11 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Server;
-use crate::{lock, monitor::Fault, transport::tls::TlsFiles};
+use crate::{
+    lock,
+    monitor::{Fault, Reason},
+    tls::TlsFiles,
+};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const MOST_IDLE: usize = 8;
@@ -49,7 +53,7 @@ impl Pool {
 
 /// Waits for the server, but not for ever.
 pub async fn answer<T>(request: impl Future<Output = Result<T, Error>>) -> Result<T, Fault> {
-    let silent = |_| Fault::new("Timeout", format_args!("PostgreSQL did not answer within {PATIENCE:?}"));
+    let silent = |_| Fault::new(Reason::Timeout, format_args!("PostgreSQL did not answer within {PATIENCE:?}"));
     tokio::time::timeout(PATIENCE, request).await.map_err(silent)?.map_err(|error| fault(&error))
 }
 
@@ -57,15 +61,15 @@ pub async fn answer<T>(request: impl Future<Output = Result<T, Error>>) -> Resul
 pub fn fault(error: &Error) -> Fault {
     let Some(refusal) = error.as_db_error() else {
         let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
-        return Fault::new("Unreachable", format_args!("cannot reach PostgreSQL: {error}{cause}"));
+        return Fault::new(Reason::Unreachable, format_args!("cannot reach PostgreSQL: {error}{cause}"));
     };
     let (reason, advice) = match refusal.code().code() {
-        "42P01" | "3F000" => (Fault::QUEUE_NOT_FOUND, ""),
-        "28000" | "28P01" | "3D000" => ("AccessRefused", "; check ConnectionString"),
-        "42501" => ("AccessRefused", "; the user needs SELECT, INSERT, UPDATE and DELETE on the queues"),
-        code if code.starts_with("53") => ("Overloaded", ""),
-        code if code.starts_with("57P") => ("Unreachable", ""),
-        _ => ("Error", ""),
+        "42P01" | "3F000" => (Reason::QueueNotFound, ""),
+        "28000" | "28P01" | "3D000" => (Reason::AccessRefused, "; check ConnectionString"),
+        "42501" => (Reason::AccessRefused, "; the user needs SELECT, INSERT, UPDATE and DELETE on the queues"),
+        code if code.starts_with("53") => (Reason::Overloaded, ""),
+        code if code.starts_with("57P") => (Reason::Unreachable, ""),
+        _ => (Reason::Error, ""),
     };
     Fault::new(reason, format_args!("PostgreSQL answered: {}{advice}", refusal.message()))
 }

@@ -13,7 +13,7 @@ use super::{
     table::Table,
 };
 use crate::{
-    monitor::Fault,
+    monitor::{Fault, Reason},
     transport::{
         json_headers,
         polling::{Batch, Claim, Content, Fate, Reading, Shape, Source},
@@ -76,7 +76,7 @@ impl Claim for Transaction {
     async fn renew(&mut self, _: Duration) -> Result<(), Fault> {
         if self.began.elapsed() > LONGEST_TRANSACTION {
             let message = "messages were given back to PostgreSQL, as storing them took over ten minutes";
-            return Err(Fault::new("Cancelled", message));
+            return Err(Fault::new(Reason::Cancelled, message));
         }
         answer(self.connection.client.batch_execute("SELECT")).await
     }

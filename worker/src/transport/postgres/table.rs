@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::monitor::Fault;
+use crate::monitor::{Fault, Reason};
 
 /// NServiceBus's limit, which leaves room for the suffixes of the table's sequence and indexes.
 const LONGEST_NAME: usize = 55;
@@ -26,7 +26,9 @@ impl Table {
         let is_name = |name: &String| (1..=LONGEST_NAME).contains(&name.len()) && !name.contains('\0');
         let tables: Vec<_> = tables.filter(|table| table.0.iter().all(is_name)).collect();
         match tables.is_empty() {
-            true => Err(Fault::new("NameTooLong", format_args!("a queue's name must have 1 to {LONGEST_NAME} bytes"))),
+            true => {
+                Err(Fault::new(Reason::NameTooLong, format_args!("a queue's name must have 1 to {LONGEST_NAME} bytes")))
+            }
             false => Ok(tables),
         }
     }
@@ -109,7 +111,7 @@ mod tests {
             assert_eq!(tables.join(" "), expected);
         }
         for address in ["", "a\0", &"é".repeat(28)] {
-            assert_eq!(Table::meanings(address, "bus").unwrap_err().reason, "NameTooLong");
+            assert_eq!(Table::meanings(address, "bus").unwrap_err().reason, Reason::NameTooLong);
         }
     }
 }

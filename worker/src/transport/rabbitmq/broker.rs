@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 use secrecy::SecretString;
 use url::{Host, Url};
 
-use crate::transport::key_values::KeyValues;
+use crate::key_values::KeyValues;
 
 const OBSOLETE_KEYS: [&str; 8] = [
     "dequeueTimeout",

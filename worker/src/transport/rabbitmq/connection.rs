@@ -20,7 +20,7 @@ use tokio_rustls::TlsConnector;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Broker;
-use crate::monitor::Fault;
+use crate::monitor::{Fault, Reason};
 
 pub const CHANNEL: u16 = 1;
 const HEARTBEAT_SECONDS: u16 = 10;
@@ -60,7 +60,7 @@ impl Connection {
         let dialled = timeout(PATIENCE, Self::dial(broker, tls)).await.unwrap_or(Err(io::ErrorKind::TimedOut.into()));
         let mut connection = dialled.map_err(|error| {
             Fault::new(
-                "Unreachable",
+                Reason::Unreachable,
                 format_args!("cannot reach RabbitMQ at {host}:{port}: {error}; check ConnectionString"),
             )
         })?;
@@ -207,7 +207,7 @@ async fn write(writer: &Writer, frames: &[AMQPFrame]) -> Result<(), Fault> {
     let bytes = frames
         .iter()
         .try_fold(Vec::new().into(), |buffer, frame| gen_frame(frame)(buffer))
-        .map_err(|error| Fault::new(Fault::UNSENDABLE, format_args!("cannot encode an AMQP frame: {error}")))?
+        .map_err(|error| Fault::new(Reason::Unsendable, format_args!("cannot encode an AMQP frame: {error}")))?
         .write;
     let written = async {
         let mut writer = writer.lock().await;
@@ -243,32 +243,30 @@ fn sign_in(broker: &Broker) -> connection::StartOk {
 /// A name, which AMQP limits to 255 bytes.
 pub fn short(name: &str) -> Result<ShortString, Fault> {
     ShortString::try_new(name)
-        .map_err(|_| Fault::new("NameTooLong", format_args!("{name:.255} exceeds RabbitMQ's 255 bytes")))
+        .map_err(|_| Fault::new(Reason::NameTooLong, format_args!("{name:.255} exceeds RabbitMQ's 255 bytes")))
 }
 
 pub fn refusal(code: u16, text: &ShortString) -> Fault {
     let (reason, advice) = match code {
-        403 | 530 => ("AccessRefused", "; check the user, password and virtual host in ConnectionString"),
-        312 | 404 => {
-            (Fault::QUEUE_NOT_FOUND, "; check the queue's name and its letter case, or create it with --setup")
-        }
+        403 | 530 => (Reason::AccessRefused, "; check the user, password and virtual host in ConnectionString"),
+        312 | 404 => (Reason::QueueNotFound, "; check the queue's name and its letter case, or create it with --setup"),
         406 if text.as_str().contains("inequivalent") => {
-            ("QueueMismatch", "; TransportType must match the existing queue")
+            (Reason::QueueMismatch, "; TransportType must match the existing queue")
         }
-        406 if text.as_str().contains("size") || text.as_str().contains("header") => (Fault::UNSENDABLE, ""),
-        _ => ("Disconnected", ""),
+        406 if text.as_str().contains("size") || text.as_str().contains("header") => (Reason::Unsendable, ""),
+        _ => (Reason::Disconnected, ""),
     };
     Fault::new(reason, format_args!("RabbitMQ said: {text}{advice}"))
 }
 
 fn lost(error: io::Error) -> Fault {
-    Fault::new("Disconnected", format_args!("the connection to RabbitMQ broke: {error}"))
+    Fault::new(Reason::Disconnected, format_args!("the connection to RabbitMQ broke: {error}"))
 }
 
 fn silent() -> Fault {
-    Fault::new("Timeout", format_args!("RabbitMQ did not answer within {PATIENCE:?}"))
+    Fault::new(Reason::Timeout, format_args!("RabbitMQ did not answer within {PATIENCE:?}"))
 }
 
 pub fn not_amqp() -> Fault {
-    Fault::new("Protocol", "the broker does not speak AMQP 0-9-1; check the port and TLS in ConnectionString")
+    Fault::new(Reason::Protocol, "the broker does not speak AMQP 0-9-1; check the port and TLS in ConnectionString")
 }

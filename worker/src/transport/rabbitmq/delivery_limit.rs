@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::Broker;
-use crate::monitor::{Component, Fault, Monitor};
+use crate::monitor::{Component, Fault, Monitor, Reason};
 
 /// What NServiceBus sets. No limit at all would let the queue's log grow without end.
 const LIFTED: i64 = 100_000;
@@ -83,7 +83,8 @@ impl Guard {
                 Ok(()) => self.monitor.clear(Component::DeliveryLimit),
                 Err(cause) => {
                     let risk = "RabbitMQ may drop messages that are redelivered often, as the delivery limit of queue";
-                    let fault = Fault::new("NotLifted", format_args!("{risk} {queue} cannot be lifted: {cause:#}"));
+                    let fault =
+                        Fault::new(Reason::NotLifted, format_args!("{risk} {queue} cannot be lifted: {cause:#}"));
                     self.monitor.report(Component::DeliveryLimit, &fault);
                 }
             }

@@ -30,8 +30,8 @@ use self::{
     receiver::Consumer,
     sender::Sender,
 };
-use super::{Context, Outgoing, Receiver, Transport, tls::Verify};
-use crate::{lock, monitor::Fault};
+use super::{Context, Outgoing, Receiver, Transport};
+use crate::{lock, monitor::Fault, tls::Verify};
 
 /// A RabbitMQ broker.
 pub struct RabbitMq {

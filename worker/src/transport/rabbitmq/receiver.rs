@@ -14,7 +14,7 @@ use super::{
     decode::decode,
 };
 use crate::{
-    monitor::Fault,
+    monitor::{Fault, Reason},
     transport::{Delivery, Receipt, Receiver},
 };
 
@@ -91,7 +91,7 @@ impl Receiver for Consumer {
                 }
                 Incoming::Method(AMQPClass::Basic(basic::AMQPMethod::Cancel(_))) => {
                     return Err(Fault::new(
-                        "Cancelled",
+                        Reason::Cancelled,
                         format_args!("RabbitMQ ended the subscription to {}", self.queue),
                     ));
                 }

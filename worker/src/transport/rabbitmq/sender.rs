@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     message::headers::{name, without_assembly},
-    monitor::Fault,
+    monitor::{Fault, Reason},
     transport::Outgoing,
 };
 
@@ -62,7 +62,7 @@ impl Sender {
                     ));
                 }
                 AMQPClass::Basic(basic::AMQPMethod::Nack(_)) => {
-                    return Err(Fault::new("Rejected", "RabbitMQ rejected a message; its queue may be full"));
+                    return Err(Fault::new(Reason::Rejected, "RabbitMQ rejected a message; its queue may be full"));
                 }
                 _ => {}
             }
@@ -85,7 +85,7 @@ impl Sender {
         if message.headers.iter().map(|(name, value)| name.len() + value.len() + 6).sum::<usize>() + PROPERTIES_SIZE
             > room
         {
-            return Err(Fault::new(Fault::UNSENDABLE, "a message's headers exceed RabbitMQ's frame_max"));
+            return Err(Fault::new(Reason::Unsendable, "a message's headers exceed RabbitMQ's frame_max"));
         }
         let destination = short(&outgoing.destination)?;
         let (exchange, routing_key) = match self.routing {

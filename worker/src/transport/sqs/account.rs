@@ -3,7 +3,10 @@
 use auditorium_contract::value::{self, InvalidValue};
 use secrecy::SecretString;
 
-use crate::{monitor::Fault, transport::key_values::KeyValues};
+use crate::{
+    key_values::KeyValues,
+    monitor::{Fault, Reason},
+};
 
 const LONGEST_NAME: usize = 80;
 pub const FIFO: &str = ".fifo";
@@ -52,7 +55,7 @@ impl Account {
         match name.len() {
             1..=LONGEST_NAME => Ok(name),
             _ => Err(Fault::new(
-                "NameTooLong",
+                Reason::NameTooLong,
                 format_args!("a queue's name must have 1 to {LONGEST_NAME} characters, its prefix included"),
             )),
         }
@@ -71,7 +74,7 @@ mod tests {
         {
             assert_eq!(account.queue_name(address).unwrap(), expected);
         }
-        assert_eq!(account.queue_name(&"a".repeat(77)).unwrap_err().reason, "NameTooLong");
+        assert_eq!(account.queue_name(&"a".repeat(77)).unwrap_err().reason, Reason::NameTooLong);
     }
 
     #[test]

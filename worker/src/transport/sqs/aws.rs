@@ -13,12 +13,10 @@ use aws_sdk_sqs::{
 use secrecy::ExposeSecret;
 
 use super::Account;
-use crate::monitor::Fault;
+use crate::monitor::{Fault, Reason};
 
 /// Longer than a long poll.
 const PATIENCE: Duration = Duration::from_secs(30);
-/// The reason when S3 has no such object or bucket.
-pub const NOT_FOUND: &str = "NotFound";
 
 pub struct Clients {
     pub sqs: aws_sdk_sqs::Client,
@@ -48,7 +46,7 @@ impl Clients {
         };
         let config = loader.region(regions).load().await;
         if config.region().is_none() {
-            return Err(Fault::new("Error", "no AWS region is known; add Region to ConnectionString"));
+            return Err(Fault::new(Reason::Error, "no AWS region is known; add Region to ConnectionString"));
         }
         let s3 = aws_sdk_s3::config::Builder::from(&config).force_path_style(config.endpoint_url().is_some());
         Ok(Self { sqs: aws_sdk_sqs::Client::new(&config), s3: aws_sdk_s3::Client::from_conf(s3.build()) })
@@ -60,7 +58,7 @@ impl<E: ProvideErrorMetadata + std::error::Error + 'static> From<SdkError<E, Htt
     fn from(error: SdkError<E, HttpResponse>) -> Self {
         let Some(status) = error.raw_response().map(|response| response.status().as_u16()) else {
             let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-            let reason = if matches!(error, SdkError::TimeoutError(_)) { "Timeout" } else { "Unreachable" };
+            let reason = if matches!(error, SdkError::TimeoutError(_)) { Reason::Timeout } else { Reason::Unreachable };
             let cause = causes.last().map(ToString::to_string).unwrap_or_default();
             return Self::new(reason, format_args!("cannot reach AWS: {}", cause.lines().next().unwrap_or("")));
         };
@@ -70,25 +68,26 @@ impl<E: ProvideErrorMetadata + std::error::Error + 'static> From<SdkError<E, Htt
 
 pub fn refusal(status: u16, code: &str) -> Fault {
     let (reason, advice) = match (status, code.trim_start_matches("AWS.SimpleQueueService.")) {
-        (_, "NonExistentQueue" | "QueueDoesNotExist") => (Fault::QUEUE_NOT_FOUND, ""),
+        (_, "NonExistentQueue" | "QueueDoesNotExist") => (Reason::QueueNotFound, ""),
         (_, "InvalidMessageContents" | "InvalidParameterValue" | "BatchRequestTooLong" | "KeyTooLongError") => {
-            (Fault::UNSENDABLE, "")
+            (Reason::Unsendable, "")
         }
-        (429 | 503, _) | (_, "RequestThrottled" | "ThrottlingException" | "OverLimit") => ("Overloaded", ""),
-        (401 | 403, _) | (_, "AccessDenied" | "AccessDeniedException") => {
-            ("AccessRefused", "; check the keys in ConnectionString, and the rights that docs/transports.md lists")
-        }
+        (429 | 503, _) | (_, "RequestThrottled" | "ThrottlingException" | "OverLimit") => (Reason::Overloaded, ""),
+        (401 | 403, _) | (_, "AccessDenied" | "AccessDeniedException") => (
+            Reason::AccessRefused,
+            "; check the keys in ConnectionString, and the rights that docs/transports.md lists",
+        ),
         (_, code) if code.to_lowercase().starts_with("kms") && !code.contains("Throttl") => {
-            ("AccessRefused", "; check the queue's KMS key")
+            (Reason::AccessRefused, "; check the queue's KMS key")
         }
-        (404, _) => (NOT_FOUND, ""),
-        _ => ("Error", ""),
+        (404, _) => (Reason::NotFound, ""),
+        _ => (Reason::Error, ""),
     };
     Fault::new(reason, format_args!("AWS answered with {status} {code}{advice}"))
 }
 
 impl From<aws_sdk_sqs::error::BuildError> for Fault {
     fn from(error: aws_sdk_sqs::error::BuildError) -> Self {
-        Self::new("Error", format_args!("cannot make a request to AWS: {error}"))
+        Self::new(Reason::Error, format_args!("cannot make a request to AWS: {error}"))
     }
 }

@@ -9,8 +9,8 @@ use aws_sdk_s3::{
 };
 use bytes::Bytes;
 
-use super::{RETENTION_DAYS, aws::NOT_FOUND};
-use crate::monitor::Fault;
+use super::RETENTION_DAYS;
+use crate::monitor::{Fault, Reason, unless};
 
 const RULE: &str = "NServiceBus.SQS.DeleteMessageBodies";
 const LARGEST_BODY: i64 = 32 << 20;
@@ -24,10 +24,10 @@ pub struct Bucket {
 impl Bucket {
     /// One that exists is left as it is: writing a rule would replace all that it has.
     pub async fn create(&self, key_prefix: &str) -> Result<(), Fault> {
-        match self.client.head_bucket().bucket(&self.name).send().await.map_err(Fault::from) {
-            Err(fault) if fault.reason == NOT_FOUND => {}
-            Err(fault) if fault.reason != "AccessRefused" => return Err(fault),
-            _ => return Ok(()),
+        let look = self.client.head_bucket().bucket(&self.name).send().await.map_err(Fault::from);
+        // Even a bucket that may not be listed exists.
+        if unless(Reason::NotFound, unless(Reason::AccessRefused, look))?.is_some() {
+            return Ok(());
         }
         // S3 refuses to be told its first region.
         let region = self.client.config().region().map(AsRef::as_ref).filter(|&region| region != "us-east-1");
@@ -65,7 +65,7 @@ impl Bucket {
         if object.content_length.is_some_and(|size| size > LARGEST_BODY) {
             return Ok(Err(format!("its body in S3 exceeds {} MiB", LARGEST_BODY >> 20)));
         }
-        let broken = |error| Fault::new("Unreachable", format_args!("cannot read a body from S3: {error}"));
+        let broken = |error| Fault::new(Reason::Unreachable, format_args!("cannot read a body from S3: {error}"));
         Ok(Ok(object.body.collect().await.map_err(broken)?.into_bytes()))
     }
 }

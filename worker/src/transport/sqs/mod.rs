@@ -22,7 +22,7 @@ use self::{
     receiver::Queue,
 };
 use super::{Context, Outgoing, Receiver, Transport, by_destination, no_queue};
-use crate::monitor::Fault;
+use crate::monitor::{Fault, Reason, unless};
 
 /// SQS's limit on a message with its attributes, and on a batch. A queue may have a lower one for messages.
 const LARGEST_MESSAGE: usize = 1 << 20;
@@ -59,10 +59,9 @@ impl Sqs {
     async fn url(&self, address: &str) -> Result<String, Fault> {
         let name = self.account.queue_name(address)?;
         let ask = async {
-            match self.clients().await?.sqs.get_queue_url().queue_name(&name).send().await.map_err(Fault::from) {
-                Err(fault) if fault.reason == Fault::QUEUE_NOT_FOUND => Err(no_queue("SQS", &name)),
-                answer => Ok(answer?.queue_url.unwrap_or_default()),
-            }
+            let answer = self.clients().await?.sqs.get_queue_url().queue_name(&name).send().await;
+            let found = unless(Reason::QueueNotFound, answer.map_err(Fault::from))?;
+            found.and_then(|found| found.queue_url).ok_or_else(|| no_queue("SQS", &name))
         };
         self.urls.get_or_insert_async(&name, ask).await
     }
@@ -71,7 +70,7 @@ impl Sqs {
         let request = self.clients().await?.sqs.get_queue_attributes().queue_url(url);
         let answer = request.attribute_names(name.clone()).send().await?;
         let number = answer.attributes().and_then(|attributes| attributes.get(&name)?.parse().ok());
-        number.ok_or_else(|| Fault::new("Error", format_args!("SQS did not give the queue's {name}")))
+        number.ok_or_else(|| Fault::new(Reason::Error, format_args!("SQS did not give the queue's {name}")))
     }
 
     /// Puts the body into S3 if it has to.
@@ -86,7 +85,7 @@ impl Sqs {
         }
         let too_large = || {
             Fault::new(
-                Fault::UNSENDABLE,
+                Reason::Unsendable,
                 "a message exceeds its queue's limit; a large body needs S3BucketForLargeMessages",
             )
         };
@@ -131,12 +130,8 @@ impl Transport for Sqs {
     /// A queue that exists keeps its attributes.
     async fn create_queues(&self, queues: &[String]) -> Result<(), Fault> {
         for address in queues {
-            match self.url(address).await {
-                Err(fault) if fault.reason == Fault::QUEUE_NOT_FOUND => {}
-                found => {
-                    found?;
-                    continue;
-                }
+            if unless(Reason::QueueNotFound, self.url(address).await)?.is_some() {
+                continue;
             }
             let mut request = self.clients().await?.sqs.create_queue().queue_name(self.account.queue_name(address)?);
             if address.ends_with(FIFO) {

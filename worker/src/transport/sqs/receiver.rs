@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     message::time::Ticks,
-    monitor::Fault,
+    monitor::{Fault, Reason},
     transport::polling::{Batch, Claim, Content, Fate, Shape, Source},
 };
 
@@ -72,10 +72,10 @@ async fn read(received: Message, bucket: Option<Bucket>, taken_at: Ticks) -> Res
     }
     if let Some(key) = s3_key {
         let advice = "a message has its body in S3; add S3BucketForLargeMessages to ConnectionString";
-        let bucket = bucket.ok_or_else(|| Fault::new("NoBucket", advice))?;
+        let bucket = bucket.ok_or_else(|| Fault::new(Reason::NoBucket, advice))?;
         // A task of its own, so that it goes on while the window is full.
         let download = AbortOnDropHandle::new(tokio::spawn(bucket.get(key.clone())));
-        match download.await.map_err(|error| Fault::new("Error", error))?? {
+        match download.await.map_err(|error| Fault::new(Reason::Error, error))?? {
             Ok(body) => message.body = body,
             Err(why) => {
                 message.headers.set(S3_KEY, &key);

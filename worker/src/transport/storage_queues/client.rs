@@ -1,11 +1,9 @@
 //! The REST calls of Storage Queues. The SDK signs them.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use async_trait::async_trait;
 use azure_core::{
-    Body, ClientOptions, Context, HttpClient, Method, Pipeline, Request, Response, RetryOptions, TransportOptions,
-    error::{ErrorKind, ResultExt},
+    Body, Context, Method, Pipeline,
     headers::{HeaderName, Headers},
     xml::read_xml,
 };
@@ -16,12 +14,10 @@ use tokio::sync::Semaphore;
 use url::Url;
 
 use crate::{
-    azure::{Account, CONFLICT, NOT_FOUND, Service, unless},
-    monitor::{Fault, backoff},
-    transport::{
-        no_queue,
-        tls::{TlsFiles, Verify},
-    },
+    azure::{Account, Service, client_options},
+    monitor::{Fault, Reason, backoff, unless},
+    tls::TlsFiles,
+    transport::no_queue,
 };
 
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -51,16 +47,14 @@ pub struct Received {
 
 impl Client {
     pub fn new(account: &Account, tls: &TlsFiles) -> anyhow::Result<Self> {
-        let http = reqwest::Client::builder().tls_backend_preconfigured(tls.client_config(Verify::AuthorityAndName)?);
-        let options = ClientOptions::new(TransportOptions::new(Arc::new(KeepAlive(http.build()?))));
-        let pipeline = new_pipeline_from_options(options.retry(RetryOptions::none()), account.credentials()?.1);
+        let pipeline = new_pipeline_from_options(client_options(tls)?, account.credentials()?.1);
         Ok(Self { pipeline, endpoint: account.endpoint.clone(), turns: Semaphore::new(REQUESTS_AT_ONCE) })
     }
 
     /// It looks first, as a signature may not allow creating.
     pub async fn create(&self, queue: &str) -> Result<(), Fault> {
-        if unless(Fault::QUEUE_NOT_FOUND, self.length(queue).await)?.is_none() {
-            unless(CONFLICT, self.call("create", Method::Put, &[queue], &[], None).await)?;
+        if unless(Reason::QueueNotFound, self.length(queue).await)?.is_none() {
+            unless(Reason::Conflict, self.call("create", Method::Put, &[queue], &[], None).await)?;
         }
         Ok(())
     }
@@ -87,13 +81,14 @@ impl Client {
     /// Hides a message for `time` from now. Gives its new receipt, unless it is no longer ours.
     pub async fn hide(&self, queue: &str, id: &str, receipt: &str, time: Duration) -> Result<Option<String>, Fault> {
         let query = [("popreceipt", receipt), ("visibilitytimeout", &seconds(time))];
-        let answer = unless(NOT_FOUND, self.call("update", Method::Put, &[queue, "messages", id], &query, None).await)?;
+        let answer =
+            unless(Reason::NotFound, self.call("update", Method::Put, &[queue, "messages", id], &query, None).await)?;
         Ok(answer.and_then(|(headers, _)| headers.get_optional_string(&HeaderName::from_static("x-ms-popreceipt"))))
     }
 
     pub async fn delete(&self, queue: &str, id: &str, receipt: &str) -> Result<(), Fault> {
         let (path, query) = ([queue, "messages", id], [("popreceipt", receipt)]);
-        unless(NOT_FOUND, self.call("delete", Method::Delete, &path, &query, None).await).map(drop)
+        unless(Reason::NotFound, self.call("delete", Method::Delete, &path, &query, None).await).map(drop)
     }
 
     async fn call(
@@ -118,7 +113,8 @@ impl Client {
             Ok((headers, body.collect().await?))
         };
         // A failure ends the receiver, and all that it holds comes again.
-        let is_passing = |fault: &Fault| matches!(fault.reason, "Overloaded" | "Unreachable" | "Error");
+        let is_passing =
+            |fault: &Fault| matches!(fault.reason, Reason::Overloaded | Reason::Unreachable | Reason::Error);
         (|| Service::QUEUE.answer(operation, PATIENCE, request())).retry(backoff().take(5)).when(is_passing).await
     }
 }
@@ -128,35 +124,9 @@ fn seconds(time: Duration) -> String {
 }
 
 fn of_queue<T>(queue: &str, outcome: Result<T, Fault>) -> Result<T, Fault> {
-    unless(NOT_FOUND, outcome)?.ok_or_else(|| no_queue("the storage account", queue))
+    unless(Reason::NotFound, outcome)?.ok_or_else(|| no_queue("the storage account", queue))
 }
 
 fn not_azure() -> Fault {
-    Fault::new("Error", "the answer is not that of Azure Storage Queues; check QueueEndpoint in ConnectionString")
-}
-
-/// The SDK's own client makes a new connection for every request.
-#[derive(Debug)]
-struct KeepAlive(reqwest::Client);
-
-#[async_trait]
-impl HttpClient for KeepAlive {
-    async fn execute_request(&self, request: &Request) -> azure_core::Result<Response> {
-        let method = request.method().as_ref().parse().map_kind(ErrorKind::Other)?;
-        let headers = request.headers().iter();
-        let mut call = headers.fold(self.0.request(method, request.url().clone()), |call, (name, value)| {
-            call.header(name.as_str(), value.as_str())
-        });
-        if let Body::Bytes(body) = request.body() {
-            call = call.body(body.clone());
-        }
-        let answer = call.send().await.map_kind(ErrorKind::Io)?;
-        let (status, mut headers) = (answer.status().as_u16().try_into(), Headers::new());
-        for (name, value) in answer.headers() {
-            headers.insert(name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned());
-        }
-        let body = answer.bytes().await.map_kind(ErrorKind::Io)?;
-        let status = status.unwrap_or(azure_core::StatusCode::BadGateway);
-        Ok(Response::new(status, headers, Box::pin(futures::stream::iter([Ok(body)]))))
-    }
+    Fault::new(Reason::Error, "the answer is not that of Azure Storage Queues; check QueueEndpoint in ConnectionString")
 }

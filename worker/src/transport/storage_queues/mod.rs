@@ -16,7 +16,10 @@ use super::{
     Context, Outgoing, Receiver, Transport,
     polling::{Batch, Claim, Fate, Shape, Source},
 };
-use crate::{azure::Account, monitor::Fault};
+use crate::{
+    azure::Account,
+    monitor::{Fault, Reason},
+};
 
 const LONGEST_TEXT: usize = 64 << 10;
 const USUAL_TIME_TO_LIVE: Duration = Duration::from_hours(30 * 24);
@@ -35,7 +38,7 @@ impl StorageQueues {
     async fn put(&self, Outgoing { destination, message, time_to_live }: &Outgoing) -> Result<(), Fault> {
         let text = wrapper::encode(message);
         if text.len() > LONGEST_TEXT {
-            return Err(Fault::new(Fault::UNSENDABLE, "a message exceeds the 64 KiB of Azure Storage Queues"));
+            return Err(Fault::new(Reason::Unsendable, "a message exceeds the 64 KiB of Azure Storage Queues"));
         }
         self.client.put(&valid_name(destination)?, &text, time_to_live.unwrap_or(USUAL_TIME_TO_LIVE)).await
     }
@@ -44,7 +47,7 @@ impl StorageQueues {
 fn valid_name(address: &str) -> Result<String, Fault> {
     let rule = "its name must have 3 characters or more, and begin and end with a letter or digit";
     let name = Some(queue_name(address)).filter(|name| name.len() >= 3 && name.trim_matches('-') == name);
-    name.ok_or_else(|| Fault::new(Fault::QUEUE_NOT_FOUND, format_args!("there can be no queue {address:?}: {rule}")))
+    name.ok_or_else(|| Fault::new(Reason::QueueNotFound, format_args!("there can be no queue {address:?}: {rule}")))
 }
 
 #[async_trait]

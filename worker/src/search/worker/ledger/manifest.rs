@@ -5,7 +5,11 @@ use std::{collections::BTreeMap, sync::Arc};
 use mongodb::bson::{DateTime, oid::ObjectId};
 use serde::{Deserialize, Serialize};
 
-use crate::{message::time::Ticks, monitor::Fault, search::worker::split::Split};
+use crate::{
+    message::time::Ticks,
+    monitor::{Fault, Reason},
+    search::worker::split::Split,
+};
 
 /// The right to publish, which a worker has until it stops, stalls or a rebuild begins.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -79,6 +83,6 @@ impl Manifest {
             0 => return None,
             rows => format!("the search index of {rows} messages is damaged or from another release"),
         };
-        Some(Fault::new(Fault::INCOMPLETE, format_args!("{what}; run audit-worker --reindex")))
+        Some(Fault::new(Reason::Incomplete, format_args!("{what}; run audit-worker --reindex")))
     }
 }

@@ -11,7 +11,7 @@ use twox_hash::XxHash3_64;
 use zstd::bulk::Decompressor;
 
 use crate::{
-    monitor::{Fault, Monitor},
+    monitor::{Fault, Monitor, Reason},
     store::{Index, Outcome, Store},
 };
 
@@ -113,7 +113,7 @@ impl Pages {
         let pages = self.store.for_queries(PAGES);
         let find = async { pages.find(doc! {"_id": {"$in": ids}}).max_time(READ_TIME).await?.try_collect().await };
         let found: Vec<RawDocumentBuf> = self.store.attempt(find).await?;
-        let mut decompressor = Decompressor::new().map_err(|error| Fault::new("Error", error))?;
+        let mut decompressor = Decompressor::new().map_err(|error| Fault::new(Reason::Error, error))?;
         let intact = |page: &RawDocumentBuf| {
             let bytes = decompressor.decompress(page.get_binary("d").ok()?.bytes, PAGE).ok()?;
             self.monitor.metrics.index_read_bytes.inc_by(bytes.len() as u64);

@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     lock,
-    monitor::{Component, Fault, backoff},
+    monitor::{Component, Fault, Reason, backoff},
 };
 
 /// How often the manifest is looked after.
@@ -62,7 +62,7 @@ impl Shift {
 }
 
 fn session_over() -> Fault {
-    Fault::new("SessionOver", "this worker was silent for too long, or a reindexing has begun")
+    Fault::new(Reason::SessionOver, "this worker was silent for too long, or a reindexing has begun")
 }
 
 impl WorkerEngine {
@@ -133,8 +133,9 @@ impl WorkerEngine {
         stage: &str,
         work: impl FnOnce() -> tantivy::Result<T> + Send + 'static,
     ) -> Result<T, Fault> {
-        let failed =
-            |error: &dyn std::fmt::Display| Fault::new("Error", format_args!("cannot write the search index: {error}"));
+        let failed = |error: &dyn std::fmt::Display| {
+            Fault::new(Reason::Error, format_args!("cannot write the search index: {error}"))
+        };
         let outcome = self.monitor.metrics.busy(stage, tokio::task::spawn_blocking(work)).await;
         outcome.map_err(|panic| failed(&panic))?.map_err(|error| failed(&error))
     }

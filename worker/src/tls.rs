@@ -1,4 +1,4 @@
-//! TLS towards a broker.
+//! Certificates and keys in PEM files, and TLS towards a server.
 
 use std::{path::PathBuf, sync::Arc};
 

@@ -1,0 +1,97 @@
+//! The words for what is wrong in a worker. They are the labels of its metrics, and reach an instance's conditions.
+
+use crate::choice;
+
+choice! {
+    /// A part of the worker that can be in trouble.
+    #[derive(PartialOrd, Ord)]
+    pub enum Component {
+        /// Receiving from the broker.
+        Transport,
+        /// The guard against the broker dropping redelivered messages.
+        DeliveryLimit,
+        /// Sending what follows from a stored message.
+        Sending,
+        /// Reporting to the ServiceControl primary.
+        Primary,
+        /// MongoDB.
+        Database,
+        /// Uploading to Blob storage.
+        Bodies,
+        /// Deleting expired blobs.
+        BodyExpiry,
+        /// Building the search index.
+        Indexing,
+        /// The completeness of searches.
+        Search,
+        /// Fetching the keys that tokens are signed with.
+        Authority,
+    }
+}
+
+impl Component {
+    /// Those without which nothing is stored, from the likeliest cause down.
+    pub const ESSENTIAL: [Self; 5] = [Self::Database, Self::Bodies, Self::Indexing, Self::Sending, Self::Transport];
+}
+
+choice! {
+    /// Why a part of the worker fails.
+    pub enum Reason {
+        /// The server cannot be reached.
+        Unreachable,
+        /// It does not answer in time.
+        Timeout,
+        /// The connection to it broke.
+        Disconnected,
+        /// It speaks another protocol.
+        Protocol,
+        /// It refuses the sign-in, or a right is missing.
+        AccessRefused,
+        /// It asks for fewer requests.
+        Overloaded,
+        /// It fails in a way that has no other word.
+        Error,
+        /// The database is changing its primary.
+        Failover,
+        /// Two writes clashed.
+        WriteConflict,
+        /// The database has no room.
+        DiskFull,
+        /// The database lacks a command.
+        Unsupported,
+        /// The database is a product that cannot be used.
+        UnusableProduct,
+        /// A later release has changed the stored format.
+        NewerFormat,
+        /// What is stored cannot be read.
+        Damaged,
+        /// An answer would pass its limit.
+        TooLarge,
+        /// Lists and searches miss stored messages.
+        Incomplete,
+        /// The worker's right to add to the index has ended.
+        SessionOver,
+        /// There is no such blob, container, object or bucket.
+        NotFound,
+        /// There is one already.
+        Conflict,
+        /// A body is in Blob storage, and the worker has no way there.
+        BlobConnectionStringMissing,
+        /// A body is in S3, and the worker has no way there.
+        NoBucket,
+        /// A queue does not exist.
+        QueueNotFound,
+        /// A queue is of another type.
+        QueueMismatch,
+        /// A queue's name is past the broker's limit.
+        NameTooLong,
+        /// The broker has taken back what the worker held.
+        Cancelled,
+        /// The broker declines a message for now.
+        Rejected,
+        /// The broker will never take a certain message.
+        Unsendable,
+        /// RabbitMQ's delivery limit stands.
+        NotLifted,
+    }
+}
