@@ -106,6 +106,19 @@ async fn slow_writes_cut_concurrency_then_pause_and_all_comes_back() {
 }
 
 #[tokio::test]
+async fn a_distant_database_fills_the_window_and_the_log_says_what_to_raise() {
+    const ADVICE: &str =
+        "the window is full below the target rate; unless the database is overloaded, raise to these values";
+    let rig = Rig::with_own_database().await;
+    let worker = rig.worker(&[("TargetMessageIngestionRate", "100")]).await;
+    rig.mongo.fail("alwaysOn", slow_inserts(400)).await;
+    rig.queue.publish(&Message::many("m", 3000)).await;
+    until("the advice", async || !worker.events(ADVICE).is_empty()).await;
+    // A window of 20 that turns over in 0.4 s or more gives at most half the target.
+    assert!(worker.events(ADVICE)[0]["MaximumConcurrencyLevel"].as_u64() >= Some(50));
+}
+
+#[tokio::test]
 async fn a_dirty_cache_is_pressure_until_it_is_written_out() {
     let rig = Rig::with_own_database().await;
     let worker = rig.worker(&[("Backpressure_DirtyCachePercent", "1")]).await;

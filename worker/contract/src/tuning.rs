@@ -47,6 +47,8 @@ pub struct RequestedBodyWriter {
 /// The values that the pipeline runs with.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Tuning {
+    /// The messages a second that they are meant for.
+    pub target_rate: Option<u32>,
     /// The most messages in one write.
     pub batch_size: Tuned<u32>,
     /// The most writes under way at once.
@@ -117,7 +119,7 @@ pub fn tune(requested: &Requested) -> Tuning {
         rate.map(|rate| window_for(rate, batch_size.value, body_millis)),
         batch_size.value.saturating_mul(writers.value).saturating_mul(2),
     );
-    Tuning { batch_size, writers, batch_timeout, concurrency, body_writer }
+    Tuning { target_rate: rate, batch_size, writers, batch_timeout, concurrency, body_writer }
 }
 
 /// Little's law with half as much again to spare, in whole numbers so that no rounding error moves the result.

@@ -10,6 +10,7 @@
 //! durable, so during an outage the window fills and nothing more is taken. A body is uploaded before its record is
 //! written, so no record points at nothing.
 
+mod advice;
 mod backlog;
 mod batcher;
 mod body_writer;
@@ -69,7 +70,7 @@ impl Pipeline {
     pub async fn run(self, stop: CancellationToken) {
         let Self { transport, writer, settings } = self;
         let Writer { storage, monitor, .. } = writer.clone();
-        let Tuning { batch_size, writers, batch_timeout, concurrency, body_writer } = settings.tuning;
+        let Tuning { batch_size, writers, batch_timeout, concurrency, body_writer, .. } = settings.tuning;
         let window = concurrency.value as usize;
         let (mut arrivals, channel) = mpsc::channel(window);
         let (durable, tickets) = mpsc::unbounded_channel();
@@ -114,6 +115,7 @@ impl Pipeline {
 
         let backlog = backlog::watch(transport.clone(), settings.queues.audit.clone(), monitor.clone());
         let _watching = AbortOnDropHandle::new(tokio::spawn(backlog));
+        let _advising = AbortOnDropHandle::new(tokio::spawn(advice::watch(settings.tuning, monitor.clone())));
 
         let intake = Intake {
             transport,
