@@ -47,11 +47,11 @@ impl Reimport {
     pub async fn these(&self, ids: Vec<String>) -> Result<(), Fault> {
         let (mut batch, mut bytes) = (Vec::new(), 0);
         for id in ids {
-            let Some((_, message)) = self.writer.storage.store.failed_import(&id).await? else { continue };
+            let Some((summary, message)) = self.writer.storage.store.failed_import(&id).await? else { continue };
             bytes += message.size();
             match Entry::new(message, &self.keeping, Ticks::now()) {
-                Entry::Failed(_) => self.tally.send_modify(|tally| tally.still_failing += 1),
-                usable => batch.push((id, usable)),
+                entry if summary.is_whole() && !matches!(entry, Entry::Failed(_)) => batch.push((id, entry)),
+                _ => self.tally.send_modify(|tally| tally.still_failing += 1),
             }
             if bytes >= BATCH_BYTES {
                 self.write(std::mem::take(&mut batch)).await?;

@@ -13,7 +13,12 @@ use super::{
     packing,
 };
 use crate::{
-    message::{QueueMessage, failed_import::FailedImport, headers::name, time::Ticks},
+    message::{
+        QueueMessage,
+        failed_import::{FailedImport, Unusable},
+        headers::name,
+        time::Ticks,
+    },
     monitor::{Component, Fault, Reason},
 };
 
@@ -40,6 +45,14 @@ pub struct Summary {
     /// Empty without that header.
     message_type: String,
     body_size: i64,
+}
+
+impl Summary {
+    /// False if the transport could not give us the message: what was kept would pass for it, without its real body.
+    /// An undecodable delivery with no id is whole, as that was all that it lacked.
+    pub fn is_whole(&self) -> bool {
+        self.reason != Unusable::Undecodable(String::new()).reason() || self.native_id.trim().is_empty()
+    }
 }
 
 impl Store {

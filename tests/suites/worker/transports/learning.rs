@@ -6,6 +6,8 @@ use auditorium_tests::{
     Message,
     brokers::{Learning, Transport},
 };
+use reqwest::Method;
+use serde_json::json;
 
 #[tokio::test]
 async fn it_conforms() {
@@ -30,4 +32,15 @@ async fn what_an_endpoint_left_is_recovered_what_expired_is_dropped_and_the_fold
     fs::remove_dir_all(&folder.root).unwrap();
     rig.publish(&[Message::good("after")]).await;
     worker.api.wait_for(4).await;
+}
+
+#[tokio::test]
+async fn a_message_whose_body_is_missing_stays_a_failed_import_when_retried() {
+    let (folder, rig) = super::rig_on(Learning::start()).await;
+    rig.publish(&[Message::good("bodiless")]).await;
+    fs::remove_dir_all(folder.root.join(&rig.queue).join(".bodies")).unwrap();
+    let worker = rig.worker(&[]).await;
+    worker.wait_for_metric("failed_imports_total", &["Undecodable"], 1).await;
+    let (_, retried) = worker.api.call(Method::POST, "/failed-imports/retry").await;
+    assert_eq!(retried, json!({"imported": 0, "still_failing": 1}));
 }

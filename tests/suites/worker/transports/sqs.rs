@@ -107,6 +107,8 @@ async fn large_bodies_come_from_s3_and_go_there_and_wait_while_it_cannot_be_read
         assert!(worker.api.body(all.row(id)).await.unwrap() == body);
     }
     assert_eq!(worker.metric("failed_imports_total", &["Undecodable"]).await, 1.0);
+    let (_, retried) = worker.api.call(Method::POST, "/failed-imports/retry").await;
+    assert_eq!(retried, json!({"imported": 0, "still_failing": 1}), "its headers alone must not pass for it");
 
     let key_of = |it: &Value| Some(it["MessageAttributes"]["S3BodyKey"]["StringValue"].as_str()?.to_owned());
     let large = async || sqs.receive("audit-log").await.into_iter().find_map(|it| Some((key_of(&it)?, it)));
