@@ -93,9 +93,7 @@ impl Broker {
             login: Login { user, password: password.into() },
             external_authentication: options.read("UseExternalAuthMechanism", value::boolean)?.unwrap_or(false),
             verify_certificate: !options.read("DisableRemoteCertificateValidation", value::boolean)?.unwrap_or(false),
-            validate_delivery_limits: options
-                .get("ValidateDeliveryLimits")
-                .is_none_or(|text| value::boolean(text) == Ok(true)),
+            validate_delivery_limits: options.read("ValidateDeliveryLimits", value::boolean)?.unwrap_or(true),
             management_url,
             management_login,
         })
@@ -197,6 +195,7 @@ mod tests {
             ("password=secret", "needs host"),
             ("host=a;PrefetchCount=1", "prefetchCount is obsolete"),
             ("host=a;useTls=maybe", "useTls"),
+            ("host=a;ValidateDeliveryLimits=ture", "ValidateDeliveryLimits"),
             ("amqp://ada:1/secret@mq", "percent-encoded"),
             ("amqp://mq/a/b", "percent-encoded"),
         ] {
