@@ -595,7 +595,7 @@ spec:
                     description: Whether workers create the queues that they need. If false, they must exist already.
                     type: boolean
                   forwardTo:
-                    description: If present, each stored message is sent on to this queue.
+                    description: If present, each stored message but a saga update is sent on to this queue.
                     maxLength: 255
                     type: string
                     x-kubernetes-validations:

@@ -28,7 +28,7 @@ pub struct Transport {
     #[schemars(transform = rules::not_blank)]
     pub service_control_queue: Option<String>,
 
-    /// If present, each stored message is sent on to this queue.
+    /// If present, each stored message but a saga update is sent on to this queue.
     #[schemars(transform = rules::not_blank)]
     pub forward_to: Option<String>,
 

@@ -40,7 +40,7 @@ metrics! {
     UNREADABLE_HEADERS = "unreadable_headers_total" ["header"];
     /// Messages sent: a `forward`, a `retry_acknowledgement`, a `new_endpoint` or a `custom_check`.
     MESSAGES_SENT = "messages_sent_total" ["kind"];
-    /// Messages that could not be sent, and were given up.
+    /// Messages that could not be sent. Only news for the primary is tried again later.
     MESSAGES_UNSENT = "messages_unsent_total" ["kind"];
     /// Messages received and not yet acknowledged.
     IN_FLIGHT_MESSAGES = "in_flight_messages";

@@ -52,7 +52,7 @@ settings! {
     /// The queueing system, such as `RabbitMQ.QuorumConventionalRouting`.
     TRANSPORT_TYPE = "TransportType", "required";
     /// How to reach the queueing system; [transports.md](transports.md) has the forms.
-    TRANSPORT_CONNECTION_STRING = "ConnectionString", "required";
+    TRANSPORT_CONNECTION_STRING = "ConnectionString", "required, except for SQS and Learning";
     /// A PEM file of the certificate authorities to trust for the broker.
     TRANSPORT_CA_FILE = "Transport/CaFile", "the system's";
     /// A PEM file with the certificate chain that the worker shows the broker.
@@ -66,9 +66,9 @@ settings! {
     AUDIT_QUEUE = "ServiceBus/AuditQueue", "`audit`";
     /// `false` serves only the API.
     INGEST_AUDIT_MESSAGES = "IngestAuditMessages", "`true`";
-    /// The ServiceControl primary's queue. It is told of new endpoints, and gets the custom checks.
+    /// The ServiceControl primary's queue. A worker that ingests tells it of new endpoints, and sends it the custom checks.
     SERVICE_CONTROL_QUEUE = "ServiceControlQueueAddress", "none";
-    /// `true` sends each stored message on to the audit log queue.
+    /// `true` sends each stored message but a saga update on to the audit log queue.
     FORWARD_AUDIT_MESSAGES = "ForwardAuditMessages", "`false`";
     /// Where messages are forwarded to.
     AUDIT_LOG_QUEUE = "ServiceBus/AuditLogQueue", "the audit queue + `.log`";
@@ -188,7 +188,7 @@ settings! {
     HSTS_INCLUDE_SUBDOMAINS = "Https.HstsIncludeSubDomains", "`false`";
     /// `false` ignores `X-Forwarded-For`, `-Proto`, `-Host` and `-Prefix`.
     FORWARDED_HEADERS_ENABLED = "ForwardedHeaders.Enabled", "`true`";
-    /// `false` believes those headers only from loopback and the known proxies.
+    /// `false` believes those headers only from the known proxies, or with none listed, from loopback.
     TRUST_ALL_PROXIES = "ForwardedHeaders.TrustAllProxies", "`true`, unless proxies are listed";
     /// Addresses of proxies, split by `,` or `;`.
     KNOWN_PROXIES = "ForwardedHeaders.KnownProxies", "none";

@@ -57,6 +57,9 @@ pub async fn answer<T>(request: impl Future<Output = Result<T, Error>>) -> Resul
     tokio::time::timeout(PATIENCE, request).await.map_err(silent)?.map_err(|error| fault(&error))
 }
 
+const RIGHTS: &str =
+    "; the user needs SELECT, INSERT, UPDATE and DELETE on the queues, and to set up, CREATE on the schema";
+
 /// The server's detail is left out, as it may quote a row.
 pub fn fault(error: &Error) -> Fault {
     let Some(refusal) = error.as_db_error() else {
@@ -66,7 +69,7 @@ pub fn fault(error: &Error) -> Fault {
     let (reason, advice) = match refusal.code().code() {
         "42P01" | "3F000" => (Reason::QueueNotFound, ""),
         "28000" | "28P01" | "3D000" => (Reason::AccessRefused, "; check ConnectionString"),
-        "42501" => (Reason::AccessRefused, "; the user needs SELECT, INSERT, UPDATE and DELETE on the queues"),
+        "42501" => (Reason::AccessRefused, RIGHTS),
         code if code.starts_with("53") => (Reason::Overloaded, ""),
         code if code.starts_with("57P") => (Reason::Unreachable, ""),
         _ => (Reason::Error, ""),
