@@ -42,6 +42,27 @@ async fn o1_a_database_that_goes_quiet_is_reported_and_waited_out() {
 }
 
 #[tokio::test]
+async fn a_write_that_an_unanswered_heartbeat_interrupts_has_timed_out() {
+    let rig = Rig::new().await;
+    let link = Link::to(rig.mongo.port).await;
+    let url = format!(
+        "mongodb://127.0.0.1:{}/{}?directConnection=true&connectTimeoutMS=3000",
+        link.port,
+        rig.database.name()
+    );
+    let worker = rig.worker(&[("Database_ConnectionString", &url)]).await;
+    rig.queue.publish(&[Message::good("before")]).await;
+    worker.api.wait_for(1).await;
+
+    link.set(Condition::Silent);
+    rig.queue.publish(&[Message::good("during")]).await;
+    worker.wait_for_metric("retries_total", &["Database", "Timeout"], 2).await;
+    for misnomer in ["Unreachable", "Overloaded"] {
+        assert_eq!(worker.metric("retries_total", &[misnomer]).await, 0.0, "{misnomer}");
+    }
+}
+
+#[tokio::test]
 async fn o2_slow_is_not_poison() {
     let rig = Rig::with_own_database().await;
     let worker = rig.worker(&[("BulkInsertCommitTimeoutInSeconds", sized("1", "30"))]).await;

@@ -8,6 +8,9 @@ pub const DUPLICATE_KEY: i32 = 11000;
 pub const NAMESPACE_NOT_FOUND: i32 = 26;
 pub const NAMESPACE_EXISTS: i32 = 48;
 
+/// The driver has no code for these. The second ends the requests under way when a heartbeat goes unanswered.
+const SILENCE: [&str; 2] = ["timed out", "server monitor timeout"];
+
 /// Whether a per-document error would recur for this document whatever the state of the database.
 pub fn is_fault_of_document(code: i32) -> bool {
     // The document, or one of its index keys, is too large.
@@ -58,7 +61,7 @@ impl From<Error> for Fault {
         let cause = &error.kind;
         match (code_of(&error), &**cause) {
             // Whether the driver or the write deadline gives up first, a silence has one name.
-            (None, _) if cause.to_string().contains("timed out") => {
+            (None, _) if SILENCE.iter().any(|words| cause.to_string().contains(words)) => {
                 Self::new(Reason::Timeout, format_args!("the database does not answer: {cause}"))
             }
             _ if error.contains_label("SystemOverloadedError") => {
