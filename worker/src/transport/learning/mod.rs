@@ -5,13 +5,14 @@ mod folder;
 use std::{
     io,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, LazyLock},
     time::Duration,
 };
 
 use async_trait::async_trait;
 use auditorium_contract::value::InvalidValue;
 use futures::FutureExt;
+use tokio::runtime::{Builder, Runtime};
 
 use self::folder::{Desk, Folder};
 use super::{
@@ -49,8 +50,13 @@ impl Learning {
     }
 }
 
+/// So many small tasks would swell the shared pool, and indexing would then leave a heap behind on each of its threads.
+static FILE_THREADS: LazyLock<io::Result<Runtime>> =
+    LazyLock::new(|| Builder::new_current_thread().max_blocking_threads(4).build());
+
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T, Fault> {
-    tokio::task::spawn_blocking(work).await.map_err(io::Error::other).flatten().map_err(|error| {
+    let threads = FILE_THREADS.as_ref().map_err(|error| Fault::new(Reason::Error, error))?;
+    threads.spawn_blocking(work).await.map_err(io::Error::other).flatten().map_err(|error| {
         let reason = match error.kind() {
             io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => Reason::AccessRefused,
             io::ErrorKind::NotADirectory => Reason::QueueNotFound,
