@@ -63,9 +63,11 @@ impl Steering {
         let current = fleet.map(|fleet| fleet.replicas);
         let decision = plan.fixed_count.or(decided).unwrap_or_else(|| {
             let replicas = plan.policy.clamp(current.unwrap_or_default());
-            let reason = match current {
-                Some(current) if current != replicas => Reason::OutOfBounds,
-                _ => self.verdict.map_or(Reason::Settling, |verdict| verdict.decision.reason),
+            let reason = match self.verdict.map(|verdict| verdict.decision.reason) {
+                _ if current.is_some_and(|current| current != replicas) => Reason::OutOfBounds,
+                // One has turned ready since the last look.
+                Some(Reason::NoWorkers) if fleet.is_some_and(|fleet| fleet.ready > 0) => Reason::Settling,
+                last => last.unwrap_or(Reason::Settling),
             };
             Decision { replicas, reason }
         });
@@ -147,6 +149,18 @@ mod tests {
         assert_eq!(chosen(spec.clone(), Some(3)), (12, Reason::External, Some(3)));
         spec["suspend"] = json!(true);
         assert_eq!(chosen(spec, Some(3)), (0, Reason::Suspended, Some(3)));
+    }
+
+    #[test]
+    fn no_workers_is_not_said_of_an_instance_that_has_one() {
+        let (mut steering, plan) = (Steering::restore(&instance(json!({}))), plan(json!({})).unwrap());
+        let mut reason = |ready: i32, sighting| {
+            let live = json!({"spec": {"replicas": 1}, "status": {"readyReplicas": ready}});
+            let live: Deployment = serde_json::from_value(live).unwrap();
+            steering.choose(&plan, Some(&live), sighting, Timestamp::UNIX_EPOCH).decision.reason
+        };
+        assert_eq!([reason(0, Some(Sighting::default())), reason(0, None)], [Reason::NoWorkers; 2]);
+        assert_eq!(reason(1, None), Reason::Settling);
     }
 
     #[test]

@@ -55,6 +55,8 @@ pub fn about(chosen: Reason, steering: &Steering) -> Option<Vec<Fact>> {
     let verdict = steering.verdict?;
     let active = match chosen {
         External | NoWorkers | MetricsUnavailable => Fact::because(SCALING_ACTIVE, Some(false), chosen),
+        // No worker's metrics have been asked for yet.
+        Settling if verdict.decision.reason == NoWorkers => Fact::because(SCALING_ACTIVE, Some(false), chosen),
         _ => Fact::new(SCALING_ACTIVE, Some(true), "MetricsAvailable", "The operator sets the number of pods"),
     };
     let limited = match verdict.decision.reason {
