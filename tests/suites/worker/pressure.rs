@@ -92,7 +92,11 @@ async fn deadlocks_failovers_and_overload_are_retried() {
         rig.queue.publish(&more).await;
         messages.extend(more);
         worker.wait_for_metric("messages_stored_total", &[], messages.len()).await;
-        assert_eq!(worker.metric("retries_total", &["Database", reason]).await, 2.0, "{reason}");
+        // A closed connection clears the driver's pool, which also fails whoever waits for one: the other three writers
+        // and the upkeep.
+        let most = if reason == "Unreachable" { 2.0 * 5.0 } else { 2.0 };
+        let retries = worker.metric("retries_total", &["Database", reason]).await;
+        assert!((2.0..=most).contains(&retries), "{reason}: {retries}");
     }
     assert_all_stored(&rig, &worker, &messages).await;
 }
