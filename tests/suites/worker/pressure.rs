@@ -77,14 +77,16 @@ async fn o2_slow_is_not_poison() {
 #[tokio::test]
 async fn deadlocks_failovers_and_overload_are_retried() {
     let rig = Rig::with_own_database().await.with_blobs().await.with(&[("SearchEngine", "Database")]);
-    let (worker, mut messages) = (rig.worker(&[("Database_BodyWriterBatchTimeout", "20ms")]).await, Vec::new());
+    let settings = [("Database_BodyWriterBatchTimeout", "20ms"), ("AuditIngestionMaxParallelWriters", "1")];
+    let (worker, mut messages) = (rig.worker(&settings).await, Vec::new());
     for (mut failure, reason) in [
-        (doc! {"closeConnection": true}, "Unreachable"),
         (doc! {"errorCode": 112}, "WriteConflict"),
         (doc! {"errorCode": 11602}, "Failover"),
         (doc! {"errorCode": 16500}, "Overloaded"),
         (doc! {"errorCode": 1}, "\"Error"),
         (doc! {"writeConcernError": {"code": 64, "errmsg": "waiting for replication timed out"}}, "Timeout"),
+        // It clears the driver's pool, failing any request that waits there. So it follows start-up, with one writer.
+        (doc! {"closeConnection": true}, "Unreachable"),
     ] {
         failure.insert("failCommands", vec!["insert"]);
         rig.mongo.fail(doc! {"times": 2}, failure).await;
@@ -92,11 +94,7 @@ async fn deadlocks_failovers_and_overload_are_retried() {
         rig.queue.publish(&more).await;
         messages.extend(more);
         worker.wait_for_metric("messages_stored_total", &[], messages.len()).await;
-        // A closed connection clears the driver's pool, which also fails whoever waits for one: the other three writers
-        // and the upkeep.
-        let most = if reason == "Unreachable" { 2.0 * 5.0 } else { 2.0 };
-        let retries = worker.metric("retries_total", &["Database", reason]).await;
-        assert!((2.0..=most).contains(&retries), "{reason}: {retries}");
+        assert_eq!(worker.metric("retries_total", &["Database", reason]).await, 2.0, "{reason}");
     }
     assert_all_stored(&rig, &worker, &messages).await;
 }
