@@ -22,8 +22,8 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use self::pace::Pace;
 pub use self::pace::Shape;
+use self::pace::{Pace, Settlement};
 use super::{Delivery, Receipt, Receiver};
 use crate::{
     message::QueueMessage,
@@ -88,18 +88,25 @@ pub enum Fate {
     Postponed,
 }
 
+/// What the task that holds a batch waits for.
+struct Verdict {
+    fates: Vec<Fate>,
+    /// See [`Settlement::among`].
+    among: usize,
+}
+
 /// The answer to one request for messages.
 struct Answer {
     asked_for: usize,
     contents: Vec<Reading>,
-    settle: oneshot::Sender<Vec<Fate>>,
+    settle: oneshot::Sender<Verdict>,
 }
 
 /// A batch of which some messages have no fate yet.
 struct Open {
     fates: Vec<Fate>,
     unfinished: usize,
-    settle: oneshot::Sender<Vec<Fate>>,
+    settle: oneshot::Sender<Verdict>,
 }
 
 /// Receives from a [`Source`].
@@ -107,8 +114,8 @@ pub struct Poller {
     source: Arc<dyn Source>,
     lease: Duration,
     pace: Pace,
-    /// One for each request, until its batch is settled. It gives the batch's size.
-    tasks: JoinSet<Result<usize, Fault>>,
+    /// One for each request, until its batch is settled.
+    tasks: JoinSet<Result<Option<Settlement>, Fault>>,
     closing: CancellationToken,
     answer: mpsc::UnboundedSender<Answer>,
     answers: mpsc::UnboundedReceiver<Answer>,
@@ -155,13 +162,13 @@ impl Poller {
                     },
                 };
                 let (claim, contents) = batch.map(|batch| (batch.claim, batch.contents)).unzip();
-                let (contents, (settle, fates)) = (contents.unwrap_or_default(), oneshot::channel());
+                let (contents, (settle, verdict)) = (contents.unwrap_or_default(), oneshot::channel());
                 let size = contents.len();
                 let _ = answer.send(Answer { asked_for: most, contents, settle });
-                if let Some(claim) = claim {
-                    hold(claim, size, lease, fates).await?;
+                match claim {
+                    Some(claim) => hold(claim, size, lease, verdict).await.map(Some),
+                    None => Ok(None),
                 }
-                Ok(size)
             });
         }
     }
@@ -186,11 +193,14 @@ impl Poller {
         (*own, batch.unfinished) = (fate, batch.unfinished - 1);
         self.pace.finished();
         if batch.unfinished == 0
-            && let Some(Open { fates, settle, .. }) = self.open.remove(&first)
+            && let Some(batch) = self.open.remove(&first)
         {
-            self.pace.settling(fates.len());
-            let _ = settle.send(fates);
+            self.settle(batch);
         }
+    }
+
+    fn settle(&mut self, Open { fates, settle, .. }: Open) {
+        let _ = settle.send(Verdict { among: self.pace.settling(fates.len()), fates });
     }
 }
 
@@ -199,17 +209,21 @@ async fn hold(
     mut claim: Box<dyn Claim>,
     size: usize,
     lease: Duration,
-    mut fates: oneshot::Receiver<Vec<Fate>>,
-) -> Result<(), Fault> {
-    loop {
-        match timeout(lease / 3, &mut fates).await {
-            Ok(fates) => return claim.settle(&fates.unwrap_or_else(|_| vec![Fate::Returned; size])).await,
+    mut verdict: oneshot::Receiver<Verdict>,
+) -> Result<Settlement, Fault> {
+    let Verdict { fates, among } = loop {
+        match timeout(lease / 3, &mut verdict).await {
+            Ok(Ok(verdict)) => break verdict,
+            Ok(Err(_)) => break Verdict { fates: vec![Fate::Returned; size], among: size },
             Err(_) => claim.renew(lease).await?,
         }
-    }
+    };
+    let began = Instant::now();
+    claim.settle(&fates).await?;
+    Ok(Settlement { size, among, share_of_lease: began.elapsed().div_duration_f64(lease) })
 }
 
-fn outcome(ended: Result<Result<usize, Fault>, JoinError>) -> Result<usize, Fault> {
+fn outcome<T>(ended: Result<Result<T, Fault>, JoinError>) -> Result<T, Fault> {
     ended.map_err(|error| Fault::new(Reason::Error, error))?
 }
 
@@ -225,7 +239,11 @@ impl Receiver for Poller {
             self.ask();
             tokio::select! {
                 biased;
-                Some(ended) = self.tasks.join_next() => self.pace.settled(outcome(ended)?),
+                Some(ended) = self.tasks.join_next() => {
+                    if let Some(settlement) = outcome(ended)? {
+                        self.pace.settled(settlement);
+                    }
+                }
                 Some(answer) = self.answers.recv() => self.accept(answer),
                 Some((receipt, content)) = self.reading.next() => match content {
                     Ok(Content::Message(message)) => return Ok(Delivery { receipt, message, undecodable: None }),
@@ -260,9 +278,7 @@ impl Receiver for Poller {
         self.closing.cancel();
         self.answers.close();
         while self.answers.recv().await.is_some() {}
-        for Open { fates, settle, .. } in std::mem::take(&mut self.open).into_values() {
-            let _ = settle.send(fates);
-        }
+        std::mem::take(&mut self.open).into_values().for_each(|batch| self.settle(batch));
         let mut closed = Ok(());
         while let Some(ended) = self.tasks.join_next().await {
             closed = closed.and(outcome(ended).map(drop));

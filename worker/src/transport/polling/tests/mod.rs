@@ -1,5 +1,7 @@
 //! The poller over a queue in memory, on a paused clock.
 
+mod slow_server;
+
 use std::sync::Mutex;
 
 use super::*;
@@ -64,9 +66,27 @@ async fn deliveries(poller: &mut Poller) -> Vec<Receipt> {
     receipts
 }
 
+/// One whose server has settled a message at once, which lifts the limit that it starts with.
+async fn proven_poller(messages: impl Iterator<Item = usize>, window: usize) -> (Shared, Box<Poller>) {
+    let (queue, mut poller) = poller(99..100, window);
+    let receipts = deliveries(&mut poller).await;
+    poller.acknowledge(&receipts).await.unwrap();
+    *lock(&queue) = Queue { waiting: messages.collect(), ..Queue::default() };
+    (queue, poller)
+}
+
+#[tokio::test(start_paused = true)]
+async fn little_is_taken_until_the_server_has_settled_something() {
+    let (_, mut poller) = poller(100..1000, 500);
+    let receipts = deliveries(&mut poller).await;
+    assert_eq!(receipts.len(), 20);
+    poller.acknowledge(&receipts).await.unwrap();
+    assert_eq!(deliveries(&mut poller).await.len(), 500);
+}
+
 #[tokio::test(start_paused = true)]
 async fn it_takes_the_batches_that_fill_the_window_and_holds_them_unasked() {
-    let (queue, mut poller) = poller(100..1000, 25);
+    let (queue, mut poller) = proven_poller(100..1000, 25).await;
     assert_eq!(deliveries(&mut poller).await.len(), 30);
     sleep(2 * LEASE).await;
     let queue = lock(&queue);
@@ -75,7 +95,7 @@ async fn it_takes_the_batches_that_fill_the_window_and_holds_them_unasked() {
 
 #[tokio::test(start_paused = true)]
 async fn a_large_window_is_not_filled_ahead_of_the_reader() {
-    let (queue, mut poller) = poller(100..10_000, 5000);
+    let (queue, mut poller) = proven_poller(100..10_000, 5000).await;
     for _ in 0..200 {
         poller.next().await.unwrap();
         sleep(Duration::from_millis(1)).await;
