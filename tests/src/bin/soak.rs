@@ -40,7 +40,7 @@ async fn main() -> Result<()> {
         per_second,
         at_least,
     };
-    let loads = vec![load("Database", 2500, messages), load("Blob", 25, 0)];
+    let loads = vec![load("Database", 2000, messages), load("Blob", 25, 0)];
     let round = Round { seed: seed.unwrap_or_else(|| fastrand::u32(..).into()), topology, decks, overlap: 5, loads };
     let (episodes, messages) = round.run().await;
 

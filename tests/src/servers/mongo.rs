@@ -11,6 +11,9 @@ use tokio::sync::OnceCell;
 use super::{LOOPBACK, wait_for_port};
 use crate::process::{Daemon, Process, free_port, installed, scratch};
 
+/// Room for the indexes of a soak's millions of messages. A short test never fills it.
+const SOAK_CACHE_GB: &str = "3";
+
 /// A MongoDB server with fail points enabled.
 pub struct Mongo {
     /// Its address.
@@ -47,7 +50,7 @@ impl Mongo {
 
     /// Starts servers that wait for [`Self::initiate`].
     pub async fn members(size: usize) -> Vec<Arc<Self>> {
-        let arguments = ["--replSet", "rs", "--wiredTigerCacheSizeGB", "0.5", "--oplogSize", "1000"];
+        let arguments = ["--replSet", "rs", "--wiredTigerCacheSizeGB", SOAK_CACHE_GB, "--oplogSize", "1000"];
         let starting = (0..size).map(async |_| Arc::new(Self::start_with(LOOPBACK, Self::VERSION, &arguments).await));
         futures::future::join_all(starting).await
     }
@@ -62,7 +65,7 @@ impl Mongo {
 
     /// Starts one on `ip`.
     pub async fn start_on(ip: &str) -> Self {
-        Self::start_with(ip, Self::VERSION, &["--wiredTigerCacheSizeGB", "0.5"]).await
+        Self::start_with(ip, Self::VERSION, &["--wiredTigerCacheSizeGB", SOAK_CACHE_GB]).await
     }
 
     /// Starts a version with further arguments.
