@@ -16,7 +16,7 @@ spec:
   # targetMessageIngestionRate: 2000
   transport:
     type: RabbitMQ.QuorumConventionalRouting
-    # An empty Secret name, here and below, means the instance's name.
+    # An empty Secret name, here and below, means the instance's name. A `connectionString` replaces the reference.
     connectionStringSecretRef: {name: "", key: transport}
   database:
     connectionStringSecretRef: {name: "", key: database}

@@ -39,10 +39,36 @@ pub fn not_blank(schema: &mut Schema) {
 
 /// The name of a Secret.
 pub fn secret_name(schema: &mut Schema) {
-    schema.insert("maxLength".into(), 253.into());
+    object_name("Secret")(schema);
+}
+
+/// The name of an object of this kind.
+pub fn object_name(kind: &'static str) -> impl FnMut(&mut Schema) {
+    move |schema| {
+        schema.insert("maxLength".into(), 253.into());
+        rule(
+            "self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')",
+            format!("must be the name of a {kind}: lower-case letters, digits, dashes and dots"),
+        )(schema);
+    }
+}
+
+/// A connection string that anyone who can read the resource may see.
+pub fn no_secret(schema: &mut Schema) {
+    let key = "(password|pwd|psw|secret|secretvalue|signature|sig|account *key|access *key) *=";
+    not_blank(schema);
+    schema.insert("maxLength".into(), 2048.into());
+    allow(
+        format!("!self.matches('(?i){key}|://[^/@]*:[^@]*@|session_token')"),
+        "free of passwords, keys and signatures, which belong in a Secret".into(),
+    )(schema);
+}
+
+/// An object that gives its connection string in one way.
+pub fn one_connection_string(schema: &mut Schema) {
     rule(
-        "self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')",
-        "must be the name of a Secret: lower-case letters, digits, dashes and dots",
+        "has(self.connectionString) != has(self.connectionStringSecretRef)",
+        "set either connectionStringSecretRef or connectionString",
     )(schema);
 }
 

@@ -19,6 +19,8 @@ use crate::{
 pub struct Queue {
     pub transport: TransportType,
     pub connection_string: SecretKeyRef,
+    /// If the spec has the string itself.
+    pub plain_connection_string: Option<String>,
     pub name: String,
     /// The pods' service account, which on SQS may decide whose queue it is.
     pub service_account: Option<String>,
@@ -50,6 +52,18 @@ impl Queue {
                 // Without a database, the user's name stands for it.
                 let database = part(&["database", "db", "path", "username", "userid"], "");
                 [server("5432")?, database, part(&["queueschema"], "public")]
+            }
+            TransportType::AzureServiceBus => {
+                let endpoint = part(&["endpoint", "host"], clean(connection_string)).to_lowercase();
+                let host = endpoint.rsplit("://").next()?.split([':', '/']).next()?;
+                [qualified(host, namespace)?, part(&["hierarchynamespace"], ""), String::new()]
+            }
+            TransportType::SqlServer => {
+                let address = part(&["datasource", "server", "address", "addr", "networkaddress"], "").to_lowercase();
+                let address = address.trim_start_matches("tcp:").replace(' ', "");
+                let (host, port) = address.split_once([',', '\\']).unwrap_or((&address, "1433"));
+                let database = part(&["initialcatalog", "database"], "").to_lowercase();
+                [format!("{}:{port}", qualified(host, namespace)?), database, part(&["queueschema"], "dbo")]
             }
             TransportType::AmazonSqs => {
                 let identity = format!("{namespace}/{}", self.service_account.as_deref().unwrap_or("default"));
@@ -154,6 +168,10 @@ mod tests {
             (RABBIT, "amqp://mq.infra/shop", "amqp://mq.infra/billing", false),
             ("PostgreSQL", "Host=db.infra;Database=bus;Password=a", "postgresql://b:c@db.infra:5432/bus", true),
             ("PostgreSQL", "Host=db.infra;Database=bus", "Host=db.infra;Database=bus;Queue Schema=b", false),
+            ("AzureServiceBus", "A.bus.example", "Endpoint=sb://a.bus.example/;SharedAccessKey=b", true),
+            ("AzureServiceBus", "a.bus.example", "Endpoint=sb://a.bus.example/;HierarchyNamespace=b", false),
+            ("SQLServer", "Server=tcp:db.infra,1433;Database=Bus", "Data Source=db.infra;Initial Catalog=bus", true),
+            ("SQLServer", "Server=db.infra\\a;Database=bus", "Server=db.infra\\b;Database=bus", false),
             ("AmazonSQS", "AccessKeyId=a;Region=r", "region=r;accesskeyid=a", true),
             ("AmazonSQS", "Region=r", "Region=r", false),
             ("AzureStorageQueue", "AccountName=a;AccountKey=a2V5", "AccountName=a;AccountKey=b3Ro", true),

@@ -31,7 +31,8 @@ pub async fn digest(client: &Client, namespace: &str, plan: &Plan) -> Result<Dig
     let (needed, from_template) = (&plan.environment.secret_keys, template_secrets(plan.pod_template.as_ref()));
     let names: BTreeSet<&str> =
         needed.iter().map(|it| &*it.name).chain(from_template.iter().map(|it| &*it.name)).collect();
-    let (mut problems, mut digest, mut queue) = (Vec::new(), Sha256::new(), None);
+    let (mut problems, mut digest) = (Vec::new(), Sha256::new());
+    let mut queue = plan.queue.as_ref().and_then(|queue| queue.id(namespace, queue.plain_connection_string.as_ref()?));
     for name in names {
         let secret = api.get_opt(name).await.map_err(|error| api_error("read", "Secret", name, &error))?;
         let keys: Vec<_> = needed.iter().filter(|secret| secret.name == name).map(|secret| &*secret.key).collect();

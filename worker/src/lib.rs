@@ -5,13 +5,13 @@
 //! ```text
 //! command                    wires the rest together, for each flag of the command line
 //! settings                   reads the environment, and builds each module's own configuration
-//! api                        answers ServiceControl and ServicePulse
+//! api, otlp                  answer ServiceControl and ServicePulse, and send metrics to a collector
 //! pipeline                   takes messages in batches from the queue to storage
 //! outbox                     sends what follows from a stored message
 //! storage                    opens the database, the engine and the bodies together, and looks after them
 //! search                     the query types, and the two engines
 //! store, bodies, transport   MongoDB, Blob storage, and the queueing systems
-//! net                        connection strings, TLS and Azure accounts
+//! net                        connection strings, TLS, Microsoft Entra and Azure accounts
 //! monitor                    logs, metrics, troubles and probes
 //! memory                     the budget that bounds what each part holds
 //! message                    what a message means; pure
@@ -26,6 +26,7 @@ mod memory;
 pub mod message;
 pub mod monitor;
 mod net;
+mod otlp;
 pub mod outbox;
 pub mod pipeline;
 #[cfg(test)]

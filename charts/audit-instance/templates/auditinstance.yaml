@@ -3,8 +3,12 @@
 {{- end }}
 {{- $name := include "audit-instance.name" . }}
 {{- $spec := deepCopy .Values.spec }}
-{{- range list $spec.transport.connectionStringSecretRef $spec.database.connectionStringSecretRef }}
-{{- $_ := set . "name" (.name | default $name) }}
+{{- range list $spec.transport $spec.database }}
+{{- if and .connectionString (not (.connectionStringSecretRef).name) }}
+{{- $_ := unset . "connectionStringSecretRef" }}
+{{- else }}
+{{- $_ := set .connectionStringSecretRef "name" (.connectionStringSecretRef.name | default $name) }}
+{{- end }}
 {{- end }}
 {{- $labels := dict "app.kubernetes.io/instance" .Release.Name "app.kubernetes.io/managed-by" .Release.Service -}}
 apiVersion: auditorium.dev/v1alpha1

@@ -237,6 +237,15 @@ spec:
                   blob:
                     description: The Azure Blob Storage container, which the type Blob needs. If you change to another type, keep this until the last body in the container has expired.
                     properties:
+                      connectionString:
+                        description: The connection string itself, in place of `connectionStringSecretRef`, such as `https://shop.blob.core.windows.net`. Must be free of passwords, keys and signatures, which belong in a Secret.
+                        maxLength: 2048
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must not be empty
+                          rule: self.trim() != ''
+                        - message: must be free of passwords, keys and signatures, which belong in a Secret
+                          rule: '!self.matches(''(?i)(password|pwd|psw|secret|secretvalue|signature|sig|account *key|access *key) *=|://[^/@]*:[^@]*@|session_token'')'
                       connectionStringSecretRef:
                         description: The Secret key that holds the storage account's connection string, with an account key or a shared access signature.
                         properties:
@@ -261,9 +270,10 @@ spec:
                       containerName:
                         description: The container, which is created if it is missing. The default is message-bodies.
                         type: string
-                    required:
-                    - connectionStringSecretRef
                     type: object
+                    x-kubernetes-validations:
+                    - message: set either connectionStringSecretRef or connectionString
+                      rule: has(self.connectionString) != has(self.connectionStringSecretRef)
                   maxBodySize:
                     default: 100Ki
                     description: The largest body that is kept. A message with a larger one is stored without its body. Must be a number of bytes above zero, such as 102400 or 100Ki.
@@ -326,6 +336,15 @@ spec:
                     required:
                     - name
                     type: object
+                  connectionString:
+                    description: The URL itself, in place of `connectionStringSecretRef`, such as one with `authMechanism=MONGODB-OIDC`. Must be free of passwords, keys and signatures, which belong in a Secret.
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must not be empty
+                      rule: self.trim() != ''
+                    - message: must be free of passwords, keys and signatures, which belong in a Secret
+                      rule: '!self.matches(''(?i)(password|pwd|psw|secret|secretvalue|signature|sig|account *key|access *key) *=|://[^/@]*:[^@]*@|session_token'')'
                   connectionStringSecretRef:
                     description: The Secret key that holds the MongoDB URL.
                     properties:
@@ -364,8 +383,71 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a duration from 1s to 1h, such as 60s
                       rule: 'type(self) == int ? self >= 1 : self.matches(''^[^-]*[1-9]'')'
+                type: object
+                x-kubernetes-validations:
+                - message: set either connectionStringSecretRef or connectionString
+                  rule: has(self.connectionString) != has(self.connectionStringSecretRef)
+              identity:
+                description: Whom the workers sign in as, where a connection string holds no secret.
+                properties:
+                  aws:
+                    description: An IAM role that trusts that ServiceAccount. With EKS Pod Identity, leave this out.
+                    properties:
+                      region:
+                        description: The region in which the role is assumed, and in which SQS is used, such as eu-west-1.
+                        maxLength: 255
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must not be empty
+                          rule: self.trim() != ''
+                      roleArn:
+                        description: The role's ARN.
+                        maxLength: 255
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must not be empty
+                          rule: self.trim() != ''
+                    required:
+                    - region
+                    - roleArn
+                    type: object
+                  azure:
+                    description: A managed identity or an app registration in Microsoft Entra, with a federated credential for that ServiceAccount.
+                    properties:
+                      authorityHost:
+                        description: Where tokens are issued, in a national cloud. The default is `https://login.microsoftonline.com`.
+                        maxLength: 255
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must not be empty
+                          rule: self.trim() != ''
+                      clientId:
+                        description: The identity's client id.
+                        maxLength: 255
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must not be empty
+                          rule: self.trim() != ''
+                      tenantId:
+                        description: The id of its tenant.
+                        maxLength: 255
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must not be empty
+                          rule: self.trim() != ''
+                    required:
+                    - clientId
+                    - tenantId
+                    type: object
+                  serviceAccountName:
+                    description: The ServiceAccount that the pods run as, in the instance's namespace. It needs no rights in Kubernetes.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'must be the name of a ServiceAccount: lower-case letters, digits, dashes and dots'
+                      rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
                 required:
-                - connectionStringSecretRef
+                - serviceAccountName
                 type: object
               image:
                 description: The workers' image. The default is the operator's own, so that upgrading the operator upgrades the workers.
@@ -585,6 +667,15 @@ spec:
                     required:
                     - name
                     type: object
+                  connectionString:
+                    description: The connection string itself, in place of `connectionStringSecretRef`, such as `shop.servicebus.windows.net`. Must be free of passwords, keys and signatures, which belong in a Secret.
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must not be empty
+                      rule: self.trim() != ''
+                    - message: must be free of passwords, keys and signatures, which belong in a Secret
+                      rule: '!self.matches(''(?i)(password|pwd|psw|secret|secretvalue|signature|sig|account *key|access *key) *=|://[^/@]*:[^@]*@|session_token'')'
                   connectionStringSecretRef:
                     description: The Secret key that holds the transport's connection string, as ServiceControl takes it.
                     properties:
@@ -623,6 +714,14 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a duration from 3s to 1h, such as 1m
                       rule: 'type(self) == int ? self >= 1 : self.matches(''^[^-]*[1-9]'')'
+                  maxMessagesPerSecond:
+                    description: The most messages a second that all workers take together. Use it to keep a backlog from using up a broker that the endpoints need too. Must be 1 or more.
+                    format: int64
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be 1 or more
+                      rule: self >= 1
+                    maximum: 4294967295
                   serviceControlQueue:
                     description: The ServiceControl primary's queue, usually Particular.ServiceControl. If present, the primary is told of new endpoints and gets the custom checks.
                     maxLength: 255
@@ -631,24 +730,24 @@ spec:
                     - message: must not be empty
                       rule: self.trim() != ''
                   type:
-                    description: The transport, and for RabbitMQ the topology, that the endpoints use. ServiceControl's older names for them work too. Must be one of RabbitMQ.QuorumConventionalRouting, RabbitMQ.QuorumDirectRouting, RabbitMQ.ClassicConventionalRouting, RabbitMQ.ClassicDirectRouting, PostgreSQL, AmazonSQS, AzureStorageQueue, LearningTransport, in any letter case.
+                    description: The transport, and for RabbitMQ the topology, that the endpoints use. ServiceControl's older names for them work too. Must be one of RabbitMQ.QuorumConventionalRouting, RabbitMQ.QuorumDirectRouting, RabbitMQ.ClassicConventionalRouting, RabbitMQ.ClassicDirectRouting, NetStandardAzureServiceBus, SQLServer, PostgreSQL, AmazonSQS, AzureStorageQueue, LearningTransport, in any letter case.
                     maxLength: 255
                     type: string
                     x-kubernetes-validations:
-                    - message: Azure Service Bus is not supported; use one of RabbitMQ.QuorumConventionalRouting, RabbitMQ.QuorumDirectRouting, RabbitMQ.ClassicConventionalRouting, RabbitMQ.ClassicDirectRouting, PostgreSQL, AmazonSQS, AzureStorageQueue, LearningTransport
-                      rule: '!self.matches(''(?i)azureservicebus|service bus|asbs'')'
-                    - message: SQL Server is not supported; use one of RabbitMQ.QuorumConventionalRouting, RabbitMQ.QuorumDirectRouting, RabbitMQ.ClassicConventionalRouting, RabbitMQ.ClassicDirectRouting, PostgreSQL, AmazonSQS, AzureStorageQueue, LearningTransport
-                      rule: '!self.matches(''(?i)sqlserver|sql server'')'
-                    - message: MSMQ is not supported; use one of RabbitMQ.QuorumConventionalRouting, RabbitMQ.QuorumDirectRouting, RabbitMQ.ClassicConventionalRouting, RabbitMQ.ClassicDirectRouting, PostgreSQL, AmazonSQS, AzureStorageQueue, LearningTransport
+                    - message: The endpoint-oriented topology of Service Bus is not supported; use one of RabbitMQ.QuorumConventionalRouting, RabbitMQ.QuorumDirectRouting, RabbitMQ.ClassicConventionalRouting, RabbitMQ.ClassicDirectRouting, NetStandardAzureServiceBus, SQLServer, PostgreSQL, AmazonSQS, AzureStorageQueue, LearningTransport
+                      rule: '!self.matches(''(?i)endpointoriented'')'
+                    - message: MSMQ is not supported; use one of RabbitMQ.QuorumConventionalRouting, RabbitMQ.QuorumDirectRouting, RabbitMQ.ClassicConventionalRouting, RabbitMQ.ClassicDirectRouting, NetStandardAzureServiceBus, SQLServer, PostgreSQL, AmazonSQS, AzureStorageQueue, LearningTransport
                       rule: '!self.matches(''(?i)msmq'')'
-                    - message: IBM MQ is not supported; use one of RabbitMQ.QuorumConventionalRouting, RabbitMQ.QuorumDirectRouting, RabbitMQ.ClassicConventionalRouting, RabbitMQ.ClassicDirectRouting, PostgreSQL, AmazonSQS, AzureStorageQueue, LearningTransport
+                    - message: IBM MQ is not supported; use one of RabbitMQ.QuorumConventionalRouting, RabbitMQ.QuorumDirectRouting, RabbitMQ.ClassicConventionalRouting, RabbitMQ.ClassicDirectRouting, NetStandardAzureServiceBus, SQLServer, PostgreSQL, AmazonSQS, AzureStorageQueue, LearningTransport
                       rule: '!self.matches(''(?i)ibmmq|ibm mq'')'
-                    - message: must be one of RabbitMQ.QuorumConventionalRouting, RabbitMQ.QuorumDirectRouting, RabbitMQ.ClassicConventionalRouting, RabbitMQ.ClassicDirectRouting, PostgreSQL, AmazonSQS, AzureStorageQueue, LearningTransport, in any letter case
-                      rule: self.contains(',') || self.trim().lowerAscii() in ['rabbitmq.quorumconventionalrouting', 'rabbitmq.quorumdirectrouting', 'rabbitmq.classicconventionalrouting', 'rabbitmq.classicdirectrouting', 'postgresql', 'amazonsqs', 'azurestoragequeue', 'learningtransport', 'rabbitmq.conventionalrouting', 'rabbitmq.directrouting', 'rabbitmqquorumconventionalroutingtransportcustomization', 'rabbitmqquorumdirectroutingtransportcustomization', 'rabbitmqclassicconventionalroutingtransportcustomization', 'rabbitmqclassicdirectroutingtransportcustomization', 'rabbitmqconventionalroutingtransportcustomization', 'rabbitmqdirectroutingtransportcustomization', 'quorumconventialroutingtopologyrabbitmqtransport', 'quorumdirectroutingtopologyrabbitmqtransport', 'classicconventialroutingtopologyrabbitmqtransport', 'classicdirectroutingtopologyrabbitmqtransport', 'conventialroutingtopologyrabbitmqtransport', 'directroutingtopologyrabbitmqtransport', 'rabbitmqtransport', 'postgres', 'postgresqltransportcustomization', 'sqs', 'sqstransportcustomization', 'sqstransport', 'servicecontrolsqstransport', 'azurestoragequeues', 'asqtransportcustomization', 'azurestoragequeuetransport', 'servicecontrolazurestoragequeuetransport', 'learning', 'learningtransportcustomization'] || self.matches('(?i)azureservicebus|service bus|asbs|sqlserver|sql server|msmq|ibmmq|ibm mq')
+                    - message: must be one of RabbitMQ.QuorumConventionalRouting, RabbitMQ.QuorumDirectRouting, RabbitMQ.ClassicConventionalRouting, RabbitMQ.ClassicDirectRouting, NetStandardAzureServiceBus, SQLServer, PostgreSQL, AmazonSQS, AzureStorageQueue, LearningTransport, in any letter case
+                      rule: self.contains(',') || self.trim().lowerAscii() in ['rabbitmq.quorumconventionalrouting', 'rabbitmq.quorumdirectrouting', 'rabbitmq.classicconventionalrouting', 'rabbitmq.classicdirectrouting', 'netstandardazureservicebus', 'sqlserver', 'postgresql', 'amazonsqs', 'azurestoragequeue', 'learningtransport', 'rabbitmq.conventionalrouting', 'rabbitmq.directrouting', 'rabbitmqquorumconventionalroutingtransportcustomization', 'rabbitmqquorumdirectroutingtransportcustomization', 'rabbitmqclassicconventionalroutingtransportcustomization', 'rabbitmqclassicdirectroutingtransportcustomization', 'rabbitmqconventionalroutingtransportcustomization', 'rabbitmqdirectroutingtransportcustomization', 'quorumconventialroutingtopologyrabbitmqtransport', 'quorumdirectroutingtopologyrabbitmqtransport', 'classicconventialroutingtopologyrabbitmqtransport', 'classicdirectroutingtopologyrabbitmqtransport', 'conventialroutingtopologyrabbitmqtransport', 'directroutingtopologyrabbitmqtransport', 'rabbitmqtransport', 'azureservicebus', 'azureservicebus.forwarding', 'asbstransportcustomization', 'azureservicebustransport', 'azure service bus', 'sqlservertransportcustomization', 'sqlservertransport', 'servicecontrolsqlservertransport', 'sql server', 'postgres', 'postgresqltransportcustomization', 'sqs', 'sqstransportcustomization', 'sqstransport', 'servicecontrolsqstransport', 'azurestoragequeues', 'asqtransportcustomization', 'azurestoragequeuetransport', 'servicecontrolazurestoragequeuetransport', 'learning', 'learningtransportcustomization'] || self.matches('(?i)endpointoriented|msmq|ibmmq|ibm mq')
                 required:
-                - connectionStringSecretRef
                 - type
                 type: object
+                x-kubernetes-validations:
+                - message: set either connectionStringSecretRef or connectionString
+                  rule: has(self.connectionString) != has(self.connectionStringSecretRef)
             required:
             - database
             - transport

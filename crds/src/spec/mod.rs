@@ -3,6 +3,7 @@
 #![allow(clippy::duplicated_attributes, reason = "clippy takes printer columns of one type for duplicates")]
 
 mod api;
+mod identity;
 mod ingestion;
 mod pods;
 mod secrets;
@@ -14,7 +15,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::{api::*, ingestion::*, pods::*, secrets::*, storage::*, transport::*};
+pub use self::{api::*, identity::*, ingestion::*, pods::*, secrets::*, storage::*, transport::*};
 use crate::{AuditInstanceStatus, Scalar, rules};
 
 /// Which queue to drain, where to store its messages, and how fast.
@@ -57,10 +58,15 @@ pub struct AuditInstanceSpec {
     pub retention: Scalar,
 
     /// The queueing system that endpoints send their audit messages to.
+    #[schemars(transform = rules::one_connection_string)]
     pub transport: Transport,
 
     /// The MongoDB database that holds the messages.
+    #[schemars(transform = rules::one_connection_string)]
     pub database: Database,
+
+    /// Whom the workers sign in as, where a connection string holds no secret.
+    pub identity: Option<Identity>,
 
     /// How message bodies are stored.
     #[serde(default)]

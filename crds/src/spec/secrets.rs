@@ -14,7 +14,7 @@ pub struct SecretRef {
 }
 
 /// One key of a Secret.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct SecretKeyRef {
     /// The name of a Secret in the instance's namespace.
     #[schemars(transform = rules::secret_name)]
@@ -42,6 +42,13 @@ impl SecretRef {
     /// One of this Secret's keys.
     pub fn key(&self, key: &str) -> SecretKeyRef {
         SecretKeyRef { name: self.name.clone(), key: key.to_owned() }
+    }
+}
+
+impl SecretKeyRef {
+    /// Whether it stands for a reference that was left out.
+    pub fn is_empty(&self) -> bool {
+        self.name.is_empty()
     }
 }
 

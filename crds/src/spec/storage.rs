@@ -15,7 +15,12 @@ use crate::{CaSecretRef, Scalar, SecretKeyRef, rules};
 #[serde(rename_all = "camelCase")]
 pub struct Database {
     /// The Secret key that holds the MongoDB URL.
+    #[serde(default, skip_serializing_if = "SecretKeyRef::is_empty")]
     pub connection_string_secret_ref: SecretKeyRef,
+
+    /// The URL itself, in place of `connectionStringSecretRef`, such as one with `authMechanism=MONGODB-OIDC`.
+    #[schemars(transform = rules::no_secret)]
+    pub connection_string: Option<String>,
 
     /// The name of the database, which no other instance should use. The default is the name in the URL, or `audit` if
     /// the URL has none.
@@ -52,6 +57,7 @@ pub struct BodyStorage {
 
     /// The Azure Blob Storage container, which the type Blob needs. If you change to another type, keep this until the
     /// last body in the container has expired.
+    #[schemars(transform = rules::one_connection_string)]
     pub blob: Option<Blob>,
 
     /// How bodies are batched for upload to Blob storage. A size that you set here replaces the one derived from
@@ -71,7 +77,13 @@ impl Default for BodyStorage {
 pub struct Blob {
     /// The Secret key that holds the storage account's connection string, with an account key or a shared access
     /// signature.
+    #[serde(default, skip_serializing_if = "SecretKeyRef::is_empty")]
     pub connection_string_secret_ref: SecretKeyRef,
+
+    /// The connection string itself, in place of `connectionStringSecretRef`, such as
+    /// `https://shop.blob.core.windows.net`.
+    #[schemars(transform = rules::no_secret)]
+    pub connection_string: Option<String>,
 
     /// The container, which is created if it is missing. The default is message-bodies.
     pub container_name: Option<String>,

@@ -16,7 +16,12 @@ pub struct Transport {
     pub transport_type: String,
 
     /// The Secret key that holds the transport's connection string, as ServiceControl takes it.
+    #[serde(default, skip_serializing_if = "SecretKeyRef::is_empty")]
     pub connection_string_secret_ref: SecretKeyRef,
+
+    /// The connection string itself, in place of `connectionStringSecretRef`, such as `shop.servicebus.windows.net`.
+    #[schemars(transform = rules::no_secret)]
+    pub connection_string: Option<String>,
 
     /// The queue that endpoints audit to.
     #[serde(default = "default_audit_queue")]
@@ -40,6 +45,11 @@ pub struct Transport {
     /// are given to another. The default is 1m.
     #[schemars(transform = rules::duration(LEASE_RANGE, "1m"))]
     pub lease: Option<Scalar>,
+
+    /// The most messages a second that all workers take together. Use it to keep a backlog from using up a broker that
+    /// the endpoints need too.
+    #[schemars(transform = rules::positive)]
+    pub max_messages_per_second: Option<u32>,
 
     /// The Secret key that holds the certificate authorities to trust for the broker, as PEM. The default is the
     /// public ones.

@@ -57,6 +57,7 @@ pub fn template(instance: &Instance, role: Role, plan: &Plan, image: &WorkerImag
         containers: vec![container(role, plan, image)],
         volumes: volume.map(|volume| vec![volume]),
         image_pull_secrets: non_empty(pull_secrets.collect()),
+        service_account_name: plan.environment.service_account.clone(),
         automount_service_account_token: Some(false),
         // A Service called `servicecontrol-audit` would otherwise set SERVICECONTROL_AUDIT_PORT.
         enable_service_links: Some(false),

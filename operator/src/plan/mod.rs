@@ -3,6 +3,7 @@
 mod api;
 pub mod environment;
 mod field;
+mod identity;
 mod pod_template;
 mod resources;
 mod scaling;
@@ -72,7 +73,7 @@ impl Plan {
         let drains = ingests && fixed_count.is_none_or(|count| count.replicas > 0);
         Ok(Self {
             audit_queue: spec.transport.audit_queue.clone(),
-            queue: settings::queue(&spec.transport, pod_template.as_ref()).filter(|_| drains),
+            queue: settings::queue(&spec, pod_template.as_ref()).filter(|_| drains),
             warning: resources::warning(&resources, cache),
             arguments,
             tuning,
@@ -169,6 +170,19 @@ mod tests {
         let variable = serde_json::to_value(variable).unwrap();
         assert_eq!(variable["valueFrom"], json!({"secretKeyRef": {"name": "audit", "key": "database"}}));
         assert_eq!(environment.secret_keys.len(), 2);
+    }
+
+    #[test]
+    fn with_an_identity_and_plain_strings_no_secret_is_needed() {
+        let plain = |text| json!({"connectionString": text, "connectionStringSecretRef": {"name": "", "key": ""}});
+        let identity = json!({"serviceAccountName": "audit", "azure": {"clientId": " c ", "tenantId": "t"}});
+        let spec =
+            json!({"transport": plain("bus.example\n"), "database": plain("mongodb://db"), "identity": identity});
+        assert_eq!(value(spec.clone(), TRANSPORT_CONNECTION_STRING).unwrap(), "bus.example");
+        let plan = plan(spec).unwrap();
+        assert!(plan.environment.secret_keys.is_empty());
+        assert_eq!(json!(plan.environment.files)[0]["serviceAccountToken"]["audience"], "api://AzureADTokenExchange");
+        assert_eq!(plan.reword("check ConnectionString"), "check spec.transport.connectionString");
     }
 
     #[test]

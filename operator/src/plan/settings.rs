@@ -12,7 +12,7 @@ use auditorium_contract::{
 use auditorium_crds::{AuditInstanceSpec, Backpressure, BodyStorage, Database, Search, Transport};
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 
-use super::{DRAIN_TIME, Environment, api::set_api, field::*, pod_template};
+use super::{DRAIN_TIME, Environment, api::set_api, field::*, identity::set_identity, pod_template};
 use crate::{
     instance::{Instance, InvalidSpec},
     queues::Queue,
@@ -55,6 +55,7 @@ pub fn environment(instance: &Instance, spec: AuditInstanceSpec, tuning: &Tuning
     env.set_optional(AUDIT_RETENTION_PERIOD, read_duration("retention", Some(spec.retention), RETENTION_RANGE)?);
     env.set_optional(TARGET_MESSAGE_INGESTION_RATE, spec.target_message_ingestion_rate);
     set_tuning(&mut env, tuning);
+    spec.identity.into_iter().for_each(|identity| set_identity(&mut env, identity));
     set_transport(&mut env, spec.transport)?;
     set_database(&mut env, spec.database)?;
     set_bodies(&mut env, spec.body_storage)?;
@@ -65,7 +66,8 @@ pub fn environment(instance: &Instance, spec: AuditInstanceSpec, tuning: &Tuning
 }
 
 /// `None` if `template` leads the workers elsewhere.
-pub fn queue(transport: &Transport, template: Option<&PodTemplateSpec>) -> Option<Queue> {
+pub fn queue(spec: &AuditInstanceSpec, template: Option<&PodTemplateSpec>) -> Option<Queue> {
+    let (transport, account) = (&spec.transport, spec.identity.as_ref().map(|it| it.service_account_name.clone()));
     let settings = [TRANSPORT_TYPE, TRANSPORT_CONNECTION_STRING, AUDIT_QUEUE];
     if settings.into_iter().any(|setting| pod_template::sets(template, setting)) {
         return None;
@@ -73,8 +75,9 @@ pub fn queue(transport: &Transport, template: Option<&PodTemplateSpec>) -> Optio
     Some(Queue {
         transport: transport.transport_type.parse().ok()?,
         connection_string: transport.connection_string_secret_ref.clone(),
+        plain_connection_string: transport.connection_string.clone(),
         name: transport.audit_queue.clone(),
-        service_account: template.and_then(|template| template.spec.as_ref()?.service_account_name.clone()),
+        service_account: template.and_then(|template| template.spec.as_ref()?.service_account_name.clone()).or(account),
     })
 }
 
@@ -93,7 +96,11 @@ fn set_tuning(env: &mut Environment, tuning: &Tuning) {
 fn set_transport(env: &mut Environment, transport: Transport) -> Result {
     let certificate = transport.client_certificate_secret_ref.as_ref();
     env.set(TRANSPORT_TYPE, read("transport.type", transport.transport_type, TransportType::from_str)?);
-    env.set_secret(TRANSPORT_CONNECTION_STRING, transport.connection_string_secret_ref);
+    env.set_connection_string(
+        TRANSPORT_CONNECTION_STRING,
+        transport.connection_string,
+        transport.connection_string_secret_ref,
+    );
     env.set(AUDIT_QUEUE, &transport.audit_queue);
     env.set_optional(SERVICE_CONTROL_QUEUE, transport.service_control_queue);
     if let Some(queue) = transport.forward_to {
@@ -104,6 +111,7 @@ fn set_transport(env: &mut Environment, transport: Transport) -> Result {
         env.set(AUDIT_LOG_QUEUE, read("transport.forwardTo", &queue, elsewhere)?);
     }
     env.set_optional(TRANSPORT_LEASE, read_duration("transport.lease", transport.lease, LEASE_RANGE)?);
+    env.set_optional(MAX_MESSAGES_PER_SECOND, transport.max_messages_per_second);
     env.set_file(TRANSPORT_CA_FILE, transport.ca_secret_ref);
     env.set_file(TRANSPORT_CLIENT_CERTIFICATE_FILE, certificate.map(|secret| secret.key("tls.crt")));
     env.set_file(TRANSPORT_CLIENT_KEY_FILE, certificate.map(|secret| secret.key("tls.key")));
@@ -112,7 +120,11 @@ fn set_transport(env: &mut Environment, transport: Transport) -> Result {
 
 fn set_database(env: &mut Environment, database: Database) -> Result {
     let timeout = read_optional("database.writeTimeout", database.write_timeout, duration(WRITE_TIMEOUT_RANGE))?;
-    env.set_secret(DATABASE_CONNECTION_STRING, database.connection_string_secret_ref);
+    env.set_connection_string(
+        DATABASE_CONNECTION_STRING,
+        database.connection_string,
+        database.connection_string_secret_ref,
+    );
     env.set_optional(DATABASE_NAME, database.name);
     env.set_file(DATABASE_CA_FILE, database.ca_secret_ref);
     env.set(DATABASE_PRODUCT, read("database.product", database.product, Product::from_str)?);
@@ -133,7 +145,7 @@ fn set_bodies(env: &mut Environment, bodies: BodyStorage) -> Result {
     env.set(BODY_STORAGE_TYPE, body_storage_type(&bodies)?);
     env.set(MAX_BODY_SIZE_TO_STORE, read("bodyStorage.maxBodySize", bodies.max_body_size, size)?);
     if let Some(blob) = bodies.blob {
-        env.set_secret(BLOB_CONNECTION_STRING, blob.connection_string_secret_ref);
+        env.set_connection_string(BLOB_CONNECTION_STRING, blob.connection_string, blob.connection_string_secret_ref);
         env.set_optional(
             BLOB_CONTAINER_NAME,
             read_optional("bodyStorage.blob.containerName", blob.container_name, container_name)?,

@@ -12,6 +12,7 @@ const FIELDS: &[(Setting, &str)] = &[
     (TRANSPORT_CLIENT_CERTIFICATE_FILE, "transport.clientCertificateSecretRef"),
     (TRANSPORT_CLIENT_KEY_FILE, "transport.clientCertificateSecretRef"),
     (TRANSPORT_LEASE, "transport.lease"),
+    (MAX_MESSAGES_PER_SECOND, "transport.maxMessagesPerSecond"),
     (AUDIT_QUEUE, "transport.auditQueue"),
     (SERVICE_CONTROL_QUEUE, "transport.serviceControlQueue"),
     (FORWARD_AUDIT_MESSAGES, "transport.forwardTo"),
@@ -96,6 +97,9 @@ impl Plan {
             let named = fields.clone().find(|(setting, _)| setting.name == word || setting.variable() == word);
             let Some((setting, field)) = named else { return piece.to_owned() };
             let secret = self.environment.sources.get(setting.name);
+            let is_plain =
+                secret.is_none() && self.environment.variables.iter().any(|it| it.name == setting.variable());
+            let field = field.strip_suffix("SecretRef").filter(|_| is_plain).unwrap_or(field);
             let secret = secret.map(|it| format!(" (key \"{}\" of Secret \"{}\")", it.key, it.name));
             format!("spec.{field}{}{}", secret.unwrap_or_default(), &piece[word.len()..])
         });
@@ -152,7 +156,7 @@ mod tests {
             assert!(found.is_object(), "{field}");
         }
         let fixed = [HOSTNAME, SHUTDOWN_TIMEOUT, INSTANCE_ID];
-        let unreachable = [PORT, METRICS_PORT, NAME, DESCRIPTION, LOG_FORMAT, VALIDATE_CONFIG];
+        let unreachable = [PORT, METRICS_PORT, NAME, DESCRIPTION, LOG_FORMAT, OTLP_ENDPOINT_URL, VALIDATE_CONFIG];
         let replaced = [KNOWN_PROXIES, HTTPS_CERTIFICATE_PASSWORD];
         let known = [&fixed[..], &unreachable, &replaced].concat();
         let is_listed = |setting: &&Setting| known.contains(setting) || FIELDS.iter().any(|(it, _)| it == *setting);

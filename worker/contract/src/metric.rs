@@ -55,6 +55,9 @@ metrics! {
     /// Messages that wait in the audit queue. Every worker reads the same queue, so never sum it. Absent while it
     /// cannot be read.
     QUEUE_BACKLOG = "queue_backlog_messages" ["queue"];
+    /// Messages in the audit queue's dead-letter queue, on Service Bus. Never sum it. Without the right to manage the
+    /// queue, it is 1 if there are any.
+    QUEUE_DEAD_LETTERS = "queue_dead_letter_messages" ["queue"];
     /// CPU time that the worker has used.
     CPU_SECONDS = "cpu_seconds_total";
     /// The most CPU that the worker can use: its container's limit, or else the machine's cores.

@@ -62,6 +62,9 @@ settings! {
     /// How long the messages of a dead or frozen worker wait before they are delivered again, from 3 seconds to 1 hour.
     /// It applies to PostgreSQL, SQS and Storage Queues.
     TRANSPORT_LEASE = "Transport/Lease", "1 minute";
+    /// The most messages a second that all workers of the instance take together, so that a backlog cannot use up a
+    /// broker that the endpoints need too. Give every worker the same value.
+    MAX_MESSAGES_PER_SECOND = "Transport/MaxMessagesPerSecond", "no limit";
     /// The queue that endpoints send their audit messages to.
     AUDIT_QUEUE = "ServiceBus/AuditQueue", "`audit`";
     /// If `false`, the worker takes no messages from the queue, and only serves the API.
@@ -216,6 +219,9 @@ settings! {
     LOG_LEVEL = "LogLevel", "`Information`";
     /// The form of the log's lines: `Json` or `Text`.
     LOG_FORMAT = "LogFormat", "`Text` on a terminal, else `Json`";
+    /// The URL of a collector to which metrics are [sent by OTLP](metrics.md#otlp). It wins over
+    /// `OTEL_EXPORTER_OTLP_ENDPOINT`.
+    OTLP_ENDPOINT_URL = "OtlpEndpointUrl", "none";
     /// How long the worker has, after SIGTERM, to store and acknowledge what it holds.
     SHUTDOWN_TIMEOUT = "ShutdownTimeout", "5 s";
     /// If `false`, `AuditRetentionPeriod` may be outside its range, for example 5 seconds in a test.

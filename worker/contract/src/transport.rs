@@ -17,6 +17,10 @@ pub enum TransportType {
     AzureStorageQueue,
     /// Files in a folder.
     Learning,
+    /// Azure Service Bus.
+    AzureServiceBus,
+    /// Tables in SQL Server.
+    SqlServer,
 }
 
 /// The kind of RabbitMQ queue.
@@ -45,6 +49,8 @@ pub const TRANSPORTS: &[(&str, TransportType)] = &[
     ("RabbitMQ.QuorumDirectRouting", RabbitMq(Quorum, Direct)),
     ("RabbitMQ.ClassicConventionalRouting", RabbitMq(Classic, Conventional)),
     ("RabbitMQ.ClassicDirectRouting", RabbitMq(Classic, Direct)),
+    ("NetStandardAzureServiceBus", AzureServiceBus),
+    ("SQLServer", SqlServer),
     ("PostgreSQL", PostgreSql),
     ("AmazonSQS", AmazonSqs),
     ("AzureStorageQueue", AzureStorageQueue),
@@ -68,6 +74,15 @@ pub const ALIASES: &[(&str, TransportType)] = &[
     ("ConventialRoutingTopologyRabbitMQTransport", RabbitMq(Classic, Conventional)),
     ("DirectRoutingTopologyRabbitMQTransport", RabbitMq(Classic, Direct)),
     ("RabbitMQTransport", RabbitMq(Classic, Conventional)),
+    ("AzureServiceBus", AzureServiceBus),
+    ("AzureServiceBus.Forwarding", AzureServiceBus),
+    ("ASBSTransportCustomization", AzureServiceBus),
+    ("AzureServiceBusTransport", AzureServiceBus),
+    ("Azure Service Bus", AzureServiceBus),
+    ("SqlServerTransportCustomization", SqlServer),
+    ("SqlServerTransport", SqlServer),
+    ("ServiceControlSQLServerTransport", SqlServer),
+    ("SQL Server", SqlServer),
     ("Postgres", PostgreSql),
     ("PostgreSqlTransportCustomization", PostgreSql),
     ("SQS", AmazonSqs),
@@ -84,8 +99,7 @@ pub const ALIASES: &[(&str, TransportType)] = &[
 
 /// The transports of ServiceControl that we lack, each with what its names hold, in lower case.
 pub const LACKING: &[(&str, &[&str])] = &[
-    ("Azure Service Bus", &["azureservicebus", "service bus", "asbs"]),
-    ("SQL Server", &["sqlserver", "sql server"]),
+    ("The endpoint-oriented topology of Service Bus", &["endpointoriented"]),
     ("MSMQ", &["msmq"]),
     ("IBM MQ", &["ibmmq", "ibm mq"]),
 ];
@@ -142,6 +156,9 @@ mod tests {
             ),
             ("NServiceBus.SqsTransport, NServiceBus.AmazonSQS".to_owned(), "AmazonSQS"),
             ("A.ASQ.ASQTransportCustomization, A.ASQ".to_owned(), "AzureStorageQueue"),
+            ("A.ASBS.ASBSTransportCustomization, A.ASBS".to_owned(), "NetStandardAzureServiceBus"),
+            ("AzureServiceBus.Forwarding".to_owned(), "NetStandardAzureServiceBus"),
+            ("NServiceBus.SqlServerTransport, NServiceBus.Transport.SQLServer".to_owned(), "SQLServer"),
             ("postgres".to_owned(), "PostgreSQL"),
         ] {
             assert_eq!(text.parse::<TransportType>().unwrap().to_string(), expected);
@@ -151,12 +168,7 @@ mod tests {
     #[test]
     fn a_transport_that_we_lack_is_refused_by_name() {
         for (text, name) in [
-            ("NetStandardAzureServiceBus", "Azure Service Bus"),
-            (
-                "ServiceControl.Transports.ASBS.ASBSTransportCustomization, ServiceControl.Transports.ASBS",
-                "Azure Service Bus",
-            ),
-            ("NServiceBus.SqlServerTransport, NServiceBus.Transport.SQLServer", "SQL Server"),
+            ("AzureServiceBus.EndpointOriented", "The endpoint-oriented topology of Service Bus"),
             ("msmq", "MSMQ"),
             ("IBMMQ", "IBM MQ"),
         ] {

@@ -34,6 +34,8 @@ choice! {
         BodyReading,
         /// Answering the API's queries.
         Queries,
+        /// Sending metrics by OTLP.
+        Telemetry,
     }
 }
 
@@ -105,5 +107,9 @@ choice! {
         SequenceRunningOut,
         /// Another instance uses the same database.
         SharedDatabase,
+        /// Microsoft Entra gives no token to sign in with.
+        NoToken,
+        /// Service Bus has moved messages to the audit queue's dead-letter queue.
+        DeadLetters,
     }
 }

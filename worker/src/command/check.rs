@@ -49,15 +49,19 @@ impl Worker {
         }
         if let Some(transport) = &self.transport {
             let queues = &settings.queues;
-            let used = [
-                ("audit queue", Some(&queues.audit)),
-                ("audit log queue", queues.forwards.then_some(&queues.audit_log)),
-                ("ServiceControl's queue", queues.primary.as_ref()),
+            let backlog = async {
+                match transport.backlog(&queues.audit).await {
+                    Err(fault) if fault.reason == Reason::Unsupported => Ok(format!("it exists, but {fault}")),
+                    count => Ok(format!("{} holds {} messages", queues.audit, count?)),
+                }
+            };
+            report.add("audit queue", backlog).await;
+            let destinations = [
+                ("audit log queue", queues.forwards.then_some(&*queues.audit_log)),
+                ("ServiceControl's queue", queues.primary.as_deref().map(|address| transport.queue_of(address))),
             ];
-            for (subject, queue) in used.into_iter().filter_map(|(subject, queue)| Some((subject, queue?))) {
-                report
-                    .add(subject, async { Ok(format!("{queue} holds {} messages", transport.backlog(queue).await?)) })
-                    .await;
+            for (subject, queue) in destinations.into_iter().filter_map(|(subject, queue)| Some((subject, queue?))) {
+                report.add(subject, transport.check_destination(queue)).await;
             }
             // A transport notes this while it counts a queue.
             if let Some(fault) = self.monitor.trouble(Component::Queue) {

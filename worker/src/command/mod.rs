@@ -117,10 +117,10 @@ pub async fn execute(arguments: Arguments) -> anyhow::Result<()> {
     let worker = Worker::new(settings)?;
     let create_queues = !arguments.skip_queue_creation;
     match arguments {
-        Arguments { setup_and_run: true, .. } => worker.run(create_queues).await,
+        Arguments { setup_and_run: true, .. } => worker.run(create_queues, &environment).await,
         Arguments { setup: true, .. } => worker.set_up(create_queues).await,
         Arguments { import_failed_audits: true, .. } => worker.import_failed_audits().await,
         Arguments { reindex: true, .. } => worker.reindex().await,
-        _ => worker.run(false).await,
+        _ => worker.run(false, &environment).await,
     }
 }

@@ -7,6 +7,7 @@ use auditorium_contract::{
     setting::{self, Setting},
     tuning::{Tuned, Tuning},
 };
+use futures::future::OptionFuture;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -16,12 +17,14 @@ use crate::{
     memory::Budget,
     message::failed_import::Unusable,
     monitor::{Component, Fault},
+    otlp,
     pipeline::{self, Writer},
+    settings::{self, Environment},
     storage::Storage,
 };
 
 impl Worker {
-    pub(super) async fn run(&self, create_queues: bool) -> anyhow::Result<()> {
+    pub(super) async fn run(&self, create_queues: bool, environment: &Environment) -> anyhow::Result<()> {
         let Self { settings, monitor, .. } = self;
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         tracing::info!(version = crate::VERSION, instance = settings.instance_name, "starting");
@@ -49,8 +52,14 @@ impl Worker {
             tokio::spawn(outbox.report_checks(move || api.writer.get().map(|writer| writer.storage.clone())));
         }
 
+        let has_drained = CancellationToken::new();
+        let otlp = monitor.note(Component::Telemetry, settings::otlp::read(environment, &settings.instance_name));
+        let exporting = otlp.flatten().map(|it| tokio::spawn(otlp::export(it, monitor.clone(), has_drained.clone())));
+
         let working = async {
             self.work(&api, create_queues, &stop).await?;
+            has_drained.cancel();
+            OptionFuture::from(exporting).await;
             serving.await?.context("the API server failed")
         };
         let out_of_time = async {

@@ -28,7 +28,8 @@ pub fn start(level: LogLevel, format: Option<LogFormat>) {
     };
     // Libraries log URLs and headers, and so secrets, at their verbose levels.
     let filter = Targets::new().with_target("audit_worker", own).with_default(own.min(LevelFilter::WARN));
-    let filter = filter.with_target("azure_core", LevelFilter::OFF);
+    // These repeat, for every request or connection, what the worker reports once.
+    let filter = filter.with_targets(["azure_core", "tiberius"].map(|target| (target, LevelFilter::OFF)));
     let terminal = stdout().is_terminal();
     let lines = fmt::layer().with_target(false);
     let lines = match format.unwrap_or(if terminal { LogFormat::Text } else { LogFormat::Json }) {

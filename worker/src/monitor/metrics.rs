@@ -5,7 +5,7 @@ use std::time::Duration;
 use auditorium_contract::metric::{self, Metric};
 use prometheus::{
     Counter, CounterVec, Gauge, GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge,
-    IntGaugeVec, Opts, Registry, Result, TextEncoder, core::Collector,
+    IntGaugeVec, Opts, Registry, Result, TextEncoder, core::Collector, proto::MetricFamily,
 };
 use tokio::time::{Instant, timeout};
 
@@ -44,6 +44,7 @@ metrics! {
     in_flight_bytes: IntGauge = IN_FLIGHT_BYTES,
     window_full_seconds: Counter = WINDOW_FULL_SECONDS,
     queue_backlog: IntGaugeVec = QUEUE_BACKLOG,
+    queue_dead_letters: IntGaugeVec = QUEUE_DEAD_LETTERS,
     cpu_seconds: Counter = CPU_SECONDS,
     cpu_limit: Gauge = CPU_LIMIT,
     cpu_throttled_seconds: Counter = CPU_THROTTLED_SECONDS,
@@ -83,6 +84,11 @@ impl Metrics {
     /// Everything, in Prometheus's text format.
     pub fn render(&self) -> Result<String> {
         TextEncoder::new().encode_to_string(&self.registry.gather())
+    }
+
+    /// Everything, as it is now.
+    pub(crate) fn gather(&self) -> Vec<MetricFamily> {
+        self.registry.gather()
     }
 
     /// Does a piece of a stage's work, and counts its time.

@@ -9,7 +9,10 @@ mod trouble;
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, atomic::AtomicBool},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, AtomicUsize},
+    },
 };
 
 pub use auditorium_contract::trouble::{Component, Reason};
@@ -30,6 +33,10 @@ pub struct Monitor {
     pub ready: AtomicBool,
     /// True while the process uses about all the CPU that it may.
     pub is_cpu_bound: AtomicBool,
+    /// True while the worker's regular sign of life cannot be written. Even an idle worker knows that.
+    pub(crate) is_database_down: AtomicBool,
+    /// How many other workers of this instance drain the queue.
+    pub(crate) other_receivers: AtomicUsize,
     /// How much memory each part may hold.
     pub(crate) budget: Budget,
     troubles: Mutex<BTreeMap<Component, Fault>>,
@@ -52,6 +59,8 @@ impl Monitor {
             budget,
             ready: AtomicBool::new(false),
             is_cpu_bound: AtomicBool::new(false),
+            is_database_down: AtomicBool::new(false),
+            other_receivers: AtomicUsize::new(0),
             troubles: Mutex::default(),
             retrying: Mutex::default(),
         }))

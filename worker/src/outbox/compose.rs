@@ -9,7 +9,7 @@ use crate::{
     message::{
         QueueMessage,
         fields::{Endpoint, Fields},
-        headers::{Headers, name, split_address},
+        headers::{Headers, name},
         ids::deterministic_guid,
         time::Ticks,
     },
@@ -62,12 +62,8 @@ pub struct Primary {
 }
 
 impl Primary {
-    pub fn new(address: &str, instance: &str) -> Self {
-        Self {
-            queue: split_address(address).0.into(),
-            instance: instance.into(),
-            host_id: deterministic_guid(&["Auditorium", instance]),
-        }
+    pub fn new(queue: &str, instance: &str) -> Self {
+        Self { queue: queue.into(), instance: instance.into(), host_id: deterministic_guid(&["Auditorium", instance]) }
     }
 
     pub fn new_endpoint(&self, Endpoint { name, host_id, host }: Endpoint, now: Ticks) -> Outgoing {

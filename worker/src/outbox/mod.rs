@@ -52,7 +52,7 @@ impl Outbox {
         settings: OutboxSettings,
         monitor: Arc<Monitor>,
     ) -> Self {
-        let primary = settings.primary.map(|address| Primary::new(address, settings.instance_name));
+        let primary = settings.primary.map(|address| Primary::new(transport.queue_of(address), settings.instance_name));
         let log_queue = settings.log_queue.map(str::to_owned);
         Self { transport, log_queue, primary, announced: Cache::new(REMEMBERED_ENDPOINTS), monitor }
     }

@@ -5,10 +5,13 @@ use std::{
     time::Duration,
 };
 
-use tokio::{sync::mpsc, time::Instant};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep},
+};
 use tokio_util::sync::CancellationToken;
 
-use super::{Item, Ticket, batcher::Arrival, window::Window};
+use super::{Item, Ticket, batcher::Arrival, rate_limit::RateLimit, window::Window};
 use crate::{
     bodies::Blobs,
     message::{
@@ -34,6 +37,7 @@ pub struct Intake {
     pub blobs: Option<Arc<Blobs>>,
     pub keeping: Keeping,
     pub window: Window,
+    pub rate_limit: Option<RateLimit>,
     pub arrivals: mpsc::Sender<Arrival<Item>>,
     pub tickets: mpsc::UnboundedReceiver<Vec<Ticket>>,
     pub monitor: Arc<Monitor>,
@@ -83,6 +87,7 @@ impl Intake {
         let mut tick = tokio::time::interval(Duration::from_secs(1));
         loop {
             let full_since = self.window.is_full().then(Instant::now);
+            let pause = self.rate_limit.as_ref().and_then(|limit| limit.pause(Instant::now()));
             tokio::select! {
                 biased;
                 () = &mut stopped => return Ok(()),
@@ -95,7 +100,10 @@ impl Intake {
                     }
                     receiver.acknowledge(&receipts).await?;
                 }
-                delivery = receiver.next(), if full_since.is_none() => self.admit(delivery?, receiver.unread_body()).await,
+                delivery = receiver.next(), if full_since.is_none() && pause.is_none() => {
+                    self.admit(delivery?, receiver.unread_body()).await;
+                }
+                () = sleep(pause.unwrap_or_default()), if pause.is_some() => {}
                 // Keeps the metric moving through a long outage.
                 _ = tick.tick(), if full_since.is_some() => {}
             }
@@ -116,6 +124,9 @@ impl Intake {
             bytes += text::unpacked_size(record);
         }
         self.window.admit(bytes);
+        if let Some(limit) = &mut self.rate_limit {
+            limit.count(Instant::now(), 1 + self.monitor.other_receivers.load(Ordering::Relaxed));
+        }
         self.monitor.metrics.messages_received.inc();
         self.show_window();
         let item = Item { entry, ticket: Ticket { receipt, bytes } };

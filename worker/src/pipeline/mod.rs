@@ -16,6 +16,7 @@ mod batcher;
 mod body_writer;
 mod governor;
 mod intake;
+mod rate_limit;
 mod record_writer;
 pub mod reimport;
 mod stage;
@@ -26,11 +27,14 @@ use std::sync::Arc;
 
 use auditorium_contract::{backpressure::Thresholds, tuning::Tuning};
 use futures::future::OptionFuture;
-use tokio::sync::{mpsc, watch};
+use tokio::{
+    sync::{mpsc, watch},
+    time::Instant,
+};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 pub use self::writer::Writer;
-use self::{governor::Governor, intake::Intake, window::Window};
+use self::{governor::Governor, intake::Intake, rate_limit::RateLimit, window::Window};
 pub use crate::compat::Pipeline;
 use crate::{
     message::{Entry, record::Keeping},
@@ -41,6 +45,8 @@ use crate::{
 pub(crate) struct PipelineSettings {
     /// The audit queue.
     pub queue: String,
+    /// The most messages a second, for all workers together.
+    pub max_rate: Option<u32>,
     pub tuning: Tuning,
     /// What counts as pressure, unless backpressure is off.
     pub backpressure: Option<Thresholds>,
@@ -67,7 +73,7 @@ pub(crate) async fn run(
     settings: PipelineSettings,
     stop: CancellationToken,
 ) {
-    let PipelineSettings { queue, tuning, backpressure, keeping } = settings;
+    let PipelineSettings { queue, max_rate, tuning, backpressure, keeping } = settings;
     let (store, monitor) = (writer.storage.store.clone(), writer.monitor.clone());
     let blobs = writer.storage.blobs.clone().filter(|_| tuning.body_writer.is_some());
     let window = tuning.concurrency.value as usize;
@@ -93,6 +99,7 @@ pub(crate) async fn run(
     ]
     .map(AbortOnDropHandle::new);
     let window = Window::new(window, monitor.budget.window);
-    let intake = Intake { transport, queue, store, blobs, keeping, window, arrivals, tickets, monitor };
+    let rate_limit = max_rate.map(|rate| RateLimit::new(rate, Instant::now()));
+    let intake = Intake { transport, queue, store, blobs, keeping, window, rate_limit, arrivals, tickets, monitor };
     tokio::join!(intake.run(stop.clone()), OptionFuture::from(uploading), writing, governor.run(stop));
 }

@@ -2,6 +2,7 @@
 
 mod api;
 mod environment;
+pub(crate) mod otlp;
 mod parts;
 mod storage;
 
@@ -34,7 +35,7 @@ const SECOND: Duration = Duration::from_secs(1);
 const HOUR: Duration = Duration::from_hours(1);
 
 /// ServiceControl's settings that mean nothing here.
-const IGNORED: [&str; 21] = [
+const IGNORED: [&str; 20] = [
     "Authentication.ValidateIssuerSigningKey",
     "DatabaseMaintenancePort",
     "DataSpaceRemainingThreshold",
@@ -44,7 +45,6 @@ const IGNORED: [&str; 21] = [
     "LogPath",
     "MaintenanceMode",
     "MinimumStorageLeftRequiredForIngestion",
-    "OtlpEndpointUrl",
     "PersistenceType",
     "PrintMetrics",
     "RavenDB/ClientCertificateBase64",
@@ -102,6 +102,8 @@ pub struct QueueSettings {
     pub tls: TlsFiles,
     /// How long messages stay with a worker that has gone quiet.
     pub lease: Duration,
+    /// The most messages a second that the instance's workers take together.
+    pub max_rate: Option<u32>,
     /// The audit queue.
     pub audit: String,
     /// Whether this worker drains it.
@@ -172,6 +174,7 @@ fn queues(environment: &Environment) -> Result<QueueSettings> {
             key: environment.file(TRANSPORT_CLIENT_KEY_FILE)?,
         },
         lease: environment.duration(TRANSPORT_LEASE, LEASE_RANGE)?.unwrap_or(60 * SECOND),
+        max_rate: environment.count(MAX_MESSAGES_PER_SECOND, 1..=u32::MAX)?,
         audit_log: environment.read(AUDIT_LOG_QUEUE, elsewhere)?.unwrap_or_else(|| format!("{queue}.log{machine}")),
         forwards,
         primary: environment.text(SERVICE_CONTROL_QUEUE),

@@ -19,7 +19,13 @@ impl Settings {
 
     pub(crate) fn for_pipeline(&self) -> PipelineSettings {
         let Self { tuning, backpressure, keeping, .. } = *self;
-        PipelineSettings { queue: self.queues.audit.clone(), tuning, backpressure, keeping }
+        PipelineSettings {
+            queue: self.queues.audit.clone(),
+            max_rate: self.queues.max_rate,
+            tuning,
+            backpressure,
+            keeping,
+        }
     }
 
     pub(crate) fn for_outbox(&self) -> OutboxSettings<'_> {
@@ -33,6 +39,7 @@ impl Settings {
     pub(crate) fn for_storage(&self) -> StorageSettings<'_> {
         StorageSettings {
             instance_id: &self.instance_id,
+            ingests: self.queues.ingests,
             database: &self.database,
             search: self.search,
             blob_container: self.blobs.as_ref().map(|blobs| blobs.container.as_str()),

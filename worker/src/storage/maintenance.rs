@@ -19,6 +19,8 @@ use crate::{
 
 const CHECK: Duration = Duration::from_secs(5);
 const MEASUREMENT: Duration = Duration::from_secs(30);
+/// What fails every write, and not only those to one collection.
+const OUTAGES: [Reason; 4] = [Reason::Unreachable, Reason::Timeout, Reason::Failover, Reason::DiskFull];
 
 impl Storage {
     /// The housekeeping that goes on for as long as the worker runs.
@@ -56,7 +58,10 @@ impl Storage {
     async fn stay_listed(&self, monitor: &Monitor) {
         let (mut renewals, mut has_been_ready) = (Renewals::default(), false);
         loop {
-            let is_full = self.ownership.renew().await.is_err_and(|fault| fault.reason == Reason::DiskFull);
+            let renewal = self.ownership.renew().await;
+            let failure = renewal.err().map(|fault| fault.reason);
+            monitor.is_database_down.store(failure.is_some_and(|it| OUTAGES.contains(&it)), Ordering::Relaxed);
+            let is_full = failure == Some(Reason::DiskFull);
             // Otherwise a worker is ready once it receives, and until then it is sent no queries.
             if is_full && !has_been_ready {
                 monitor.ready.store(true, Ordering::Relaxed);

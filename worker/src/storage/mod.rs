@@ -30,6 +30,8 @@ use crate::{
 pub(crate) struct StorageSettings<'a> {
     /// What tells it from other instances.
     pub instance_id: &'a str,
+    /// Whether this worker drains the audit queue.
+    pub ingests: bool,
     pub database: &'a DatabaseSettings,
     pub search: SearchSettings,
     /// Present if Blob storage can be reached.

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
@@ -49,6 +49,7 @@ impl Ownership {
             instance: settings.instance_id.into(),
             engine: engine.to_string(),
             indexed_bodies,
+            ingests: settings.ingests,
             troubles: Vec::new(),
             renewed_at: DateTime::now(),
         };
@@ -80,10 +81,16 @@ impl Ownership {
         let _ = timeout(LEAVING_TIME, leaving).await;
     }
 
-    /// Reports the other instances whose workers run.
+    /// Counts this instance's other workers, and reports the other instances whose workers run.
     pub(super) async fn look(&self, renewals: &mut Renewals) -> Result<(), Fault> {
         let listed = self.store.listed_workers().await?;
         let running = renewals.running(&listed);
+        let receivers =
+            running.iter().filter(|it| it.ingests && it.instance == self.own.instance && it.id != self.own.id);
+        let others = receivers.count();
+        if self.monitor.other_receivers.swap(others, Ordering::Relaxed) != others {
+            tracing::debug!(others, "the number of other workers that receive has changed");
+        }
         self.monitor.note(Component::Ownership, shared_with(&self.own.instance, running).map_or(Ok(()), Err));
         Ok(())
     }
@@ -137,6 +144,7 @@ mod tests {
         let mut renewals = Renewals::default();
         let mut runs = |millis| {
             let worker = RunningWorker {
+                ingests: true,
                 id: "worker/1".into(),
                 instance: "other".into(),
                 engine: "Worker".into(),

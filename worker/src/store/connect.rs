@@ -12,6 +12,7 @@ use mongodb::{
 use super::{
     Server, Store,
     durability::Durability,
+    entra,
     error::{is_refusal, timed_out},
     load,
     product::Replies,
@@ -105,6 +106,7 @@ async fn client_options(settings: &DatabaseSettings) -> Result<ClientOptions, Fa
         tls.ca_file_path = Some(path.clone());
         options.tls = Some(tls.into());
     }
+    entra::sign_in(&mut options).await?;
     Ok(options)
 }
 

@@ -6,6 +6,7 @@ mod control;
 mod deadline;
 pub mod document;
 mod durability;
+mod entra;
 mod error;
 pub mod failed_imports;
 mod key_ranges;

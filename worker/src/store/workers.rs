@@ -31,6 +31,9 @@ pub struct RunningWorker {
     pub engine: String,
     /// Where it finds the bodies that it indexes: `none`, `database`, or a Blob container.
     pub indexed_bodies: String,
+    /// Whether it drains the audit queue.
+    #[serde(default)]
+    pub ingests: bool,
     /// What is wrong with it: each component with its message.
     pub troubles: Vec<(String, String)>,
     pub renewed_at: DateTime,

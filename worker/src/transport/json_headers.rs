@@ -1,4 +1,4 @@
-//! Headers as one JSON object, which is how every transport but RabbitMQ carries them.
+//! Headers as one JSON object, which is how every transport but RabbitMQ and Service Bus carries them.
 
 use std::collections::BTreeMap;
 

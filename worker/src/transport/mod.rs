@@ -6,8 +6,11 @@ mod limits;
 pub mod polling;
 pub mod postgres;
 pub mod rabbitmq;
+pub mod service_bus;
+pub mod sql_server;
 pub mod sqs;
 pub mod storage_queues;
+mod tables;
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
@@ -17,7 +20,7 @@ use auditorium_contract::{transport::TransportType, value::InvalidValue};
 pub(crate) use self::limits::Limits;
 use self::polling::{Poller, Source};
 use crate::{
-    message::QueueMessage,
+    message::{QueueMessage, headers::split_address},
     monitor::{Fault, Monitor, Reason},
     net::{azure, key_values, tls::TlsFiles},
 };
@@ -36,6 +39,16 @@ pub trait Transport: Send + Sync {
 
     /// About how many messages wait in `queue`.
     async fn backlog(&self, queue: &str) -> Result<u64, Fault>;
+
+    /// The part of the primary's address that names its queue. What follows an `@` is usually a machine.
+    fn queue_of<'a>(&self, address: &'a str) -> &'a str {
+        split_address(address).0
+    }
+
+    /// What `--check` says of a queue that the worker sends to.
+    async fn check_destination(&self, queue: &str) -> Result<String, Fault> {
+        Ok(format!("{queue} holds {} messages", self.backlog(queue).await?))
+    }
 }
 
 /// A message to send.
@@ -98,6 +111,10 @@ pub enum TransportSettings {
     StorageQueues(azure::Account),
     /// The Learning transport, in this folder.
     Learning(PathBuf),
+    /// Azure Service Bus.
+    ServiceBus(service_bus::Namespace),
+    /// SQL Server.
+    SqlServer(sql_server::Server),
 }
 
 impl TransportSettings {
@@ -112,6 +129,8 @@ impl TransportSettings {
             TransportType::AzureStorageQueue => {
                 azure::Account::parse(text, azure::Service::QUEUE).map(Self::StorageQueues)
             }
+            TransportType::AzureServiceBus => service_bus::Namespace::parse(text).map(Self::ServiceBus),
+            TransportType::SqlServer => sql_server::Server::parse(text).map(Self::SqlServer),
             TransportType::Learning => learning::root(text).map(Self::Learning),
         }
     }
@@ -123,6 +142,8 @@ impl TransportSettings {
             Self::Postgres(server) => &server.ignored_keys,
             Self::Sqs(account) => &account.ignored_keys,
             Self::StorageQueues(account) => &account.ignored_keys,
+            Self::ServiceBus(namespace) => &namespace.ignored_keys,
+            Self::SqlServer(server) => &server.ignored_keys,
             Self::Learning(_) => return None,
         };
         let names_vhost = matches!(self, Self::RabbitMq(_)) && keys.iter().any(|key| key.eq_ignore_ascii_case("vhost"));
@@ -144,6 +165,8 @@ impl TransportSettings {
             Self::Postgres(server) => Arc::new(postgres::Postgres::new(server, context, limits)?),
             Self::Sqs(account) => Arc::new(sqs::Sqs::new(account.clone(), context, limits)),
             Self::StorageQueues(account) => Arc::new(storage_queues::StorageQueues::new(account, context, limits)?),
+            Self::ServiceBus(namespace) => Arc::new(service_bus::ServiceBus::new(namespace, context, limits)?),
+            Self::SqlServer(server) => Arc::new(sql_server::SqlServer::new(server, context, limits)?),
             Self::Learning(root) => Arc::new(learning::Learning { root: root.clone(), context, limits }),
         })
     }

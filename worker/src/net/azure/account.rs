@@ -1,13 +1,18 @@
 //! Azure Storage connection strings.
 
+use std::sync::Arc;
+
 use auditorium_contract::value::{self, InvalidValue, http_url};
 use azure_storage::StorageCredentials;
 use base64::prelude::*;
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
-use super::Service;
-use crate::net::key_values::KeyValues;
+use super::{Service, token::Tokens};
+use crate::net::{
+    entra::{self, Identity, resource},
+    key_values::KeyValues,
+};
 
 /// The portal's connection strings name every service, and those of endpoints may name a table of subscriptions.
 const KEYS: [&str; 16] = [
@@ -44,23 +49,29 @@ pub struct Account {
 enum Credential {
     Key { account: String, key: SecretString },
     Signature(SecretString),
+    Entra(Identity, Service),
     Emulator,
 }
 
 impl Account {
-    /// Reads a connection string, or the URL of a service, container or queue with its signature. The error quotes none of it.
+    /// Reads a connection string, or the URL of a service, container or queue. The error quotes none of it.
     pub fn parse(text: &str, service: Service) -> Result<Self, InvalidValue> {
         if let Ok(mut endpoint) = http_url(text) {
-            let signature = endpoint.query().ok_or("a URL needs its shared access signature")?.into();
+            let credential = match endpoint.query() {
+                Some(signature) => Credential::Signature(signature.into()),
+                None if endpoint.scheme() == "https" => Credential::Entra(Identity::default(), service),
+                None => return Err("a URL needs its shared access signature, or https:// for Microsoft Entra".into()),
+            };
             endpoint.set_query(None);
-            return Ok(Self::new(endpoint, service, Credential::Signature(signature), Vec::new()));
+            return Ok(Self::new(endpoint, service, credential, Vec::new()));
         }
         let pairs = KeyValues::parse(text)?;
+        let ignored_keys = pairs.unknown_keys(&[&KEYS[..], &Identity::KEYS].concat());
         if pairs.read("UseDevelopmentStorage", value::boolean)? == Some(true) {
             let mut endpoint = http_url(pairs.get("DevelopmentStorageProxyUri").unwrap_or("http://127.0.0.1"))?;
             endpoint.set_path("devstoreaccount1");
             let _ = endpoint.set_port(endpoint.port().or(Some(service.emulator_port)));
-            return Ok(Self::new(endpoint, service, Credential::Emulator, pairs.unknown_keys(&KEYS)));
+            return Ok(Self::new(endpoint, service, Credential::Emulator, ignored_keys));
         }
         let key = format!("{}Endpoint", service.word);
         let endpoint = match (pairs.read(&key, http_url)?, pairs.get("AccountName")) {
@@ -74,15 +85,21 @@ impl Account {
                 return Err(InvalidValue(format!("it needs AccountName, {key} or UseDevelopmentStorage=true")));
             }
         };
+        if let Some(identity) = Identity::read(&pairs)? {
+            return match endpoint.scheme() {
+                "https" => Ok(Self::new(endpoint, service, Credential::Entra(identity, service), ignored_keys)),
+                _ => Err("its Authentication needs an https:// endpoint, or the token could be read on the way".into()),
+            };
+        }
         let credential = match (pairs.get("SharedAccessSignature"), pairs.get("AccountName"), pairs.get("AccountKey")) {
             (Some(signature), ..) => Credential::Signature(signature.trim_start_matches('?').into()),
             (None, Some(account), Some(key)) if BASE64_STANDARD.decode(key).is_ok() => {
                 Credential::Key { account: account.into(), key: key.into() }
             }
             (None, Some(_), Some(_)) => return Err("its AccountKey is not base64; copy it again".into()),
-            _ => return Err("it needs AccountName and AccountKey, or SharedAccessSignature".into()),
+            _ => return Err("it needs AccountName and AccountKey, or SharedAccessSignature, or Authentication".into()),
         };
-        Ok(Self::new(endpoint, service, credential, pairs.unknown_keys(&KEYS)))
+        Ok(Self::new(endpoint, service, credential, ignored_keys))
     }
 
     fn new(mut endpoint: Url, service: Service, credential: Credential, ignored_keys: Vec<String>) -> Self {
@@ -106,6 +123,10 @@ impl Account {
                 let unreadable = |_| anyhow::anyhow!("the shared access signature cannot be read; copy it again");
                 (String::new(), StorageCredentials::sas_token(signature.expose_secret()).map_err(unreadable)?)
             }
+            Credential::Entra(identity, service) => {
+                let tokens = Tokens(entra::Credential::new(identity, resource::STORAGE, service.setting)?);
+                (String::new(), StorageCredentials::token_credential(Arc::new(tokens)))
+            }
             Credential::Emulator => (azure_storage::EMULATOR_ACCOUNT.into(), StorageCredentials::emulator()),
         })
     }
@@ -120,6 +141,7 @@ mod tests {
         match credential {
             Credential::Key { account, key } => format!("{endpoint} {account} {}", key.expose_secret()),
             Credential::Signature(signature) => format!("{endpoint} {}", signature.expose_secret()),
+            Credential::Entra(identity, _) => format!("{endpoint} {:?} {:?}", identity.method, identity.client_id),
             Credential::Emulator => format!("{endpoint} emulator"),
         }
     }
@@ -132,6 +154,11 @@ mod tests {
             ("AccountName=a;AccountKey=a2V5;BlobEndpoint=http://box:1/a", "http://box:1/a a a2V5"),
             ("BlobEndpoint=https://box/;SharedAccessSignature=?sv=1&sig=x%3D", "https://box/ sv=1&sig=x%3D"),
             ("https://box/?sv=1&sig=x%3D", "https://box/ sv=1&sig=x%3D"),
+            ("https://a.blob.core.windows.net", "https://a.blob.core.windows.net/ Default None"),
+            (
+                "AccountName=a;Authentication=Managed Identity;ClientId=c",
+                "https://a.blob.core.windows.net/ Managed Some(\"c\")",
+            ),
             ("UseDevelopmentStorage=True", "http://127.0.0.1:10000/devstoreaccount1 emulator"),
             (
                 "UseDevelopmentStorage=true;DevelopmentStorageProxyUri=http://box:2",
@@ -185,6 +212,7 @@ mod tests {
     fn what_is_missing_is_named_without_the_key() {
         for (text, expected) in [
             ("AccountKey=secret", "needs AccountName"),
+            ("BlobEndpoint=http://box;Authentication=Default", "https://"),
             ("AccountName=a;AccountKey=secret!", "not base64"),
             ("BlobEndpoint=secret;SharedAccessSignature=secret", "BlobEndpoint"),
         ] {

@@ -4,6 +4,7 @@
 
 mod account;
 mod http;
+mod token;
 
 use std::time::Duration;
 
@@ -47,6 +48,9 @@ impl Service {
         let (name, check) = (self.name, format!("; check {}", self.setting));
         let ErrorKind::HttpResponse { status, error_code } = error.kind() else {
             let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+            if let Some(no_token) = causes.clone().find_map(|cause| cause.downcast_ref::<Fault>()) {
+                return no_token.clone();
+            }
             let cause = causes.find_map(|cause| cause.downcast_ref::<std::io::Error>());
             let cause = cause.map_or_else(|| error.kind().to_string(), ToString::to_string);
             return Fault::new(Reason::Unreachable, format_args!("cannot reach {name}: {cause}{check}"));

@@ -1,4 +1,4 @@
-//! Receiving from a queue that has to be asked, as all but RabbitMQ's have.
+//! Receiving from a queue that has to be asked, as all but those of RabbitMQ and Service Bus have.
 //!
 //! Messages are taken in batches. Each batch has a task that keeps it from other workers for as long as it takes, and
 //! settles it once every message has its fate.
@@ -76,6 +76,11 @@ pub enum Content {
 pub trait Claim: Send {
     /// Holds them for `lease` from now.
     async fn renew(&mut self, lease: Duration) -> Result<(), Fault>;
+
+    /// How long after a renewal the next is due.
+    fn renewal_interval(&self, lease: Duration) -> Duration {
+        lease / 3
+    }
 
     /// Ends the hold, with a fate for each message.
     async fn settle(self: Box<Self>, fates: &[Fate]) -> Result<(), Fault>;
@@ -221,7 +226,7 @@ async fn hold(
     mut verdict: oneshot::Receiver<Verdict>,
 ) -> Result<Settlement, Fault> {
     let Verdict { fates, among } = loop {
-        match timeout(lease / 3, &mut verdict).await {
+        match timeout(claim.renewal_interval(lease), &mut verdict).await {
             Ok(Ok(verdict)) => break verdict,
             Ok(Err(_)) => break Verdict { fates: vec![Fate::Returned; size], among: size },
             Err(_) => claim.renew(lease).await?,

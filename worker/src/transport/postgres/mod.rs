@@ -2,11 +2,11 @@
 //!
 //! No statement is prepared and nothing is set beyond a transaction, so a pooler may stand in between.
 
+mod inspection;
 mod pool;
-mod receiver;
+mod rows;
 mod server;
 mod table;
-mod watch;
 
 use std::sync::Arc;
 
@@ -16,13 +16,16 @@ use uuid::Uuid;
 
 pub use self::server::Server;
 use self::{
+    inspection::inspect,
     pool::{Pool, answer, fault},
-    receiver::Queue,
+    rows::Rows,
     table::Table,
-    watch::Watch,
 };
 use super::{
-    Context, Limits, Outgoing, Receiver, Transport, by_destination, json_headers::to_json, no_queue, polling::Room,
+    Context, Limits, Outgoing, Receiver, Transport, by_destination,
+    json_headers::to_json,
+    no_queue,
+    tables::{Queue, Watch},
 };
 use crate::monitor::Fault;
 
@@ -37,7 +40,7 @@ pub struct Postgres {
 
 impl Postgres {
     pub(super) fn new(server: &Server, context: Context, limits: Limits) -> anyhow::Result<Self> {
-        let watch = Watch::new(context.monitor.clone()).into();
+        let watch = Watch::new(context.monitor.clone());
         Ok(Self {
             pool: Pool::new(server, &context.tls)?.into(),
             schema: server.schema.clone(),
@@ -66,7 +69,7 @@ impl Postgres {
     ) -> Result<T, Fault> {
         let connection = self.pool.get().await?;
         let table = self.find(&connection.client, address).await?.ok_or_else(|| no_queue("PostgreSQL", address))?;
-        work(&connection.client, table).await.inspect(|_| self.pool.keep(connection))
+        work(&connection.client, table).await.inspect(|_| self.pool.idle.keep(connection))
     }
 }
 
@@ -83,14 +86,14 @@ impl Transport for Postgres {
                 answer(connection.client.batch_execute(&alone)).await?;
             }
         }
-        self.pool.keep(connection);
+        self.pool.idle.keep(connection);
         Ok(())
     }
 
     async fn receive(&self, queue: &str, window: usize) -> Result<Box<dyn Receiver>, Fault> {
         let table = self.with_table(queue, async |_, table| Ok(table)).await?;
-        let (pool, watch, limits) = (self.pool.clone(), self.watch.clone(), self.limits);
-        Ok(self.context.poll(Queue { pool, table, watch, limits, room: Room::new(limits.read_ahead) }, window))
+        let rows = Rows { pool: self.pool.clone(), table };
+        Ok(self.context.poll(Queue::new(rows, self.watch.clone(), self.limits), window))
     }
 
     async fn send(&self, messages: &[Outgoing]) -> Result<(), Fault> {
@@ -116,7 +119,7 @@ impl Transport for Postgres {
     /// It is asked regularly and by `--check`, so it also looks for what is wrong with the table.
     async fn backlog(&self, queue: &str) -> Result<u64, Fault> {
         let count = async |client: &Client, table: Table| {
-            if let Err(fault) = self.watch.look(client, &table).await {
+            if let Err(fault) = inspect(client, &table, &self.watch).await {
                 tracing::debug!("cannot inspect {table}: {fault}");
             }
             answer(client.query_typed_one(&table.length(), &[])).await

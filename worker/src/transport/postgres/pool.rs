@@ -1,25 +1,30 @@
 //! Connections to PostgreSQL, and what their errors mean.
 
-use std::{error::Error as _, sync::Mutex, time::Duration};
+use std::{error::Error as _, time::Duration};
 
+use secrecy::ExposeSecret;
 use tokio_postgres::{Client, Config, Error};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Server;
 use crate::{
-    lock,
     monitor::{Fault, Reason},
-    net::tls::TlsFiles,
+    net::{
+        entra::{Credential, resource},
+        tls::TlsFiles,
+    },
+    transport::tables::Idle,
 };
 
 const TIME_LIMIT: Duration = Duration::from_secs(20);
-const MOST_IDLE: usize = 8;
 
 pub struct Pool {
     config: Config,
     tls: MakeRustlsConnect,
-    idle: Mutex<Vec<Connection>>,
+    /// Its token is the password.
+    credential: Option<Credential>,
+    pub idle: Idle<Connection>,
 }
 
 /// Dropping it closes the socket, which rolls back its transaction.
@@ -31,23 +36,21 @@ pub struct Connection {
 impl Pool {
     pub fn new(server: &Server, files: &TlsFiles) -> anyhow::Result<Self> {
         let (config, files, verify) = server.secured(files);
-        Ok(Self { config, tls: MakeRustlsConnect::new(files.client_config(verify)?), idle: Mutex::default() })
+        let credential = |identity| Credential::new(identity, resource::OPEN_SOURCE_DATABASES, "ConnectionString");
+        let credential = server.identity.as_ref().map(credential).transpose()?;
+        Ok(Self { config, tls: MakeRustlsConnect::new(files.client_config(verify)?), credential, idle: Idle::new() })
     }
 
     pub async fn get(&self) -> Result<Connection, Fault> {
-        let idle = std::iter::from_fn(|| lock(&self.idle).pop()).find(|it| !it.client.is_closed());
-        if let Some(connection) = idle {
+        if let Some(connection) = std::iter::from_fn(|| self.idle.take()).find(|it| !it.client.is_closed()) {
             return Ok(connection);
         }
-        let (client, socket) = answer(self.config.connect(self.tls.clone())).await?;
+        let mut config = self.config.clone();
+        if let Some(credential) = &self.credential {
+            config.password(credential.token().await?.secret.expose_secret());
+        }
+        let (client, socket) = answer(config.connect(self.tls.clone())).await?;
         Ok(Connection { client, _socket: AbortOnDropHandle::new(tokio::spawn(socket)) })
-    }
-
-    /// Only for a connection whose work has succeeded, so that none is reused in the middle of a transaction.
-    pub fn keep(&self, connection: Connection) {
-        let mut idle = lock(&self.idle);
-        idle.truncate(MOST_IDLE - 1);
-        idle.push(connection);
     }
 }
 

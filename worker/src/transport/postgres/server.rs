@@ -11,6 +11,7 @@ use tokio_postgres::{
 use url::Url;
 
 use crate::net::{
+    entra::Identity,
     key_values::KeyValues,
     tls::{TlsFiles, Verify},
 };
@@ -48,6 +49,8 @@ pub struct Server {
     config: Config,
     verify: Verify,
     files: TlsFiles,
+    /// If it signs in with Microsoft Entra.
+    pub(super) identity: Option<Identity>,
     /// That of a queue whose address names none.
     pub(super) schema: String,
     pub(in crate::transport) ignored_keys: Vec<String>,
@@ -79,7 +82,15 @@ impl Server {
         any(&["Options"]).map(|options| config.options(options));
         config.application_name(any(&["Application Name"]).unwrap_or("audit-worker"));
 
-        let (mode, verify) = pairs.read("SSL Mode", ssl_mode)?.unwrap_or((SslMode::Prefer, Verify::Nothing));
+        // A token opens every database of its identity, so it is shown only to a server that has been checked.
+        let identity = Identity::read(&pairs)?;
+        let (mode, verify) = match (pairs.read("SSL Mode", ssl_mode)?, &identity) {
+            (Some((SslMode::Disable, _)), Some(_)) => {
+                return Err("its Authentication needs TLS; remove SSL Mode".into());
+            }
+            (None | Some((_, Verify::Nothing)), Some(_)) => (SslMode::Require, Verify::AuthorityAndName),
+            (given, _) => given.unwrap_or((SslMode::Prefer, Verify::Nothing)),
+        };
         config.ssl_mode(mode);
         let file = |keys| any(keys).map(PathBuf::from);
         let files = TlsFiles {
@@ -91,8 +102,9 @@ impl Server {
             config,
             verify,
             files,
+            identity,
             schema: any(&["Queue Schema"]).unwrap_or("public").into(),
-            ignored_keys: pairs.unknown_keys(&KEYS),
+            ignored_keys: pairs.unknown_keys(&[&KEYS[..], &Identity::KEYS].concat()),
         })
     }
 
@@ -176,6 +188,7 @@ mod tests {
             ("Password=secret", "Host"),
             ("Host=db;Password=secret", "Username"),
             ("Host=db;Username=ada;SSL Mode=secret", "VerifyFull"),
+            ("Host=db;Username=ada;Authentication=Default;SSL Mode=Disable", "needs TLS"),
             ("postgres://ada:1/secret@db", "percent-encoded"),
         ] {
             let message = Server::parse(text).err().unwrap().0;
