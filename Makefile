@@ -20,7 +20,7 @@ BUSY_TESTS := every_kind_of_fault schemathesis ::o5_ ::i5_ large_input:: indexin
 CLUSTER_SUITE := cargo test $(WORKSPACE) --offline --test cluster --
 CLUSTER_TESTS := $(SCRIPTS)/with-cluster "$(TARGET)/image-dev.tar" $(CLUSTER_SUITE)
 
-.PHONY: help demo test test-local test-cluster test-node soak soak-faults soak-standalone soak-transports soak-field-cases fuzz bench bench-cluster image dist generate lint
+.PHONY: help demo test test-local test-cluster test-node soak soak-faults soak-standalone soak-transports soak-field-cases conformance fuzz bench bench-cluster image dist generate lint
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -88,6 +88,16 @@ soak-field-cases: ## Only the long outages and backlogs, which `make test` short
 	cargo test $(WORKSPACE) --test cluster --no-run
 	$(CLUSTER_TESTS) installs::scaling
 
+# `value`, so that a dollar sign in a password stays as it is.
+conformance: export AUDITORIUM_GIVEN_TRANSPORT = $(value TRANSPORT)
+conformance: export AUDITORIUM_GIVEN_CONNECTION_STRING = $(value CONNECTION_STRING)
+conformance: export AUDITORIUM_GIVEN_DATABASE = $(value DATABASE)
+conformance: ## Test a server of your own: set TRANSPORT and CONNECTION_STRING, or DATABASE
+	$(if $(value TRANSPORT),$(if $(value CONNECTION_STRING),,$(error set CONNECTION_STRING too)),$(if $(value DATABASE),,$(error set TRANSPORT and CONNECTION_STRING, or DATABASE)))
+	@$(SCRIPTS)/install servers
+	cargo build $(WORKSPACE) $(TESTING) --bin audit-worker
+	cargo test $(WORKSPACE) --test worker -- --nocapture $(if $(value TRANSPORT),given::the_transport) $(if $(value DATABASE),given::the_database)
+
 fuzz: ## Fuzz the worker's parsers for five minutes; ARGS go to libFuzzer
 	$(SCRIPTS)/fuzz $(ARGS)
 
@@ -136,4 +146,6 @@ lint: ## Check the Rust, its dependencies, the scripts, the workflow, compose.ya
 	"$(CACHE)/python-lint/bin/ruff" check tests
 	"$(CACHE)/python-lint/bin/ruff" format --check tests
 	"$(CACHE)/python-lint/bin/mypy" --strict tests/bench/*.py tests/compose/*.py tests/fuzz/*.py tests/node/*.py $(SCRIPTS)/*.py
+	"$(CACHE)/python-lint/bin/mypy" --strict tests/stand-ins/sql-server/*.py
+	"$(CACHE)/biome/bin/biome" lint --error-on-warnings tests/stand-ins
 	cc -Wall -Wextra -Werror -fsyntax-only tests/node/preload.c

@@ -23,6 +23,43 @@ jobs:
           sudo ip route add 10.244.0.0/16 via 172.30.0.2
       - run: .ci/run
 
+  sql-server:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    services:
+      sql:
+        image: mcr.microsoft.com/mssql/server:2022-latest
+        env: {ACCEPT_EULA: "Y", MSSQL_SA_PASSWORD: Only-for-tests-1}
+        ports: ["1433:1433"]
+    steps:
+      - uses: actions/checkout@v5
+      - uses: mamba-org/setup-micromamba@v2
+      - run: rustup default 1.95
+      - run: make conformance
+        env:
+          TRANSPORT: SQLServer
+          CONNECTION_STRING: Server=localhost;Database=tempdb;User ID=sa;Password=Only-for-tests-1;TrustServerCertificate=True
+
+  service-bus:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    services:
+      sql:
+        image: mcr.microsoft.com/mssql/server:2022-latest
+        env: {ACCEPT_EULA: "Y", MSSQL_SA_PASSWORD: Only-for-tests-1}
+      emulator:
+        image: mcr.microsoft.com/azure-messaging/servicebus-emulator:latest
+        env: {ACCEPT_EULA: "Y", MSSQL_SA_PASSWORD: Only-for-tests-1, SQL_SERVER: sql, SQL_WAIT_INTERVAL: 60}
+        ports: ["5672:5672", "5300:5300"]
+    steps:
+      - uses: actions/checkout@v5
+      - uses: mamba-org/setup-micromamba@v2
+      - run: rustup default 1.95
+      - run: make conformance
+        env:
+          TRANSPORT: NetStandardAzureServiceBus
+          CONNECTION_STRING: Endpoint=sb://localhost;SharedAccessKeyName=RootManageSharedAccessKey;SharedAccessKey=SAS_KEY_VALUE;UseDevelopmentEmulator=true
+
   publish:
     if: github.ref_type == 'tag'
     needs: test

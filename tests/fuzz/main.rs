@@ -18,7 +18,7 @@ use audit_worker::{
     search::{terms::Search, text},
     store::{document, packing},
     transport::{
-        TransportSettings, json_headers, polling::Content, rabbitmq::decode::decode, sqs::envelope::Wire,
+        TransportSettings, json_headers, polling::Content, rabbitmq::decode::decode, service_bus, sqs::envelope::Wire,
         storage_queues::wrapper,
     },
 };
@@ -32,6 +32,7 @@ const KEEPING: Keeping =
 libfuzzer_sys::fuzz_target!(|input: &[u8]| match input {
     [b'm', rest @ ..] => message(written_out(rest)),
     [b'f', rest @ ..] => message(decode(rest, Default::default()).0),
+    [b'a', rest @ ..] => message(service_bus::decode(&rest.to_vec().into()).message),
     [b'w', rest @ ..] => wire(&String::from_utf8_lossy(rest)),
     [b'b', rest @ ..] => stored(rest),
     [b's', rest @ ..] => setting(&String::from_utf8_lossy(rest)),

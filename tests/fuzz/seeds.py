@@ -19,6 +19,10 @@ SETTINGS = [
     "postgresql://ada:secret@db:5432/bus?sslmode=require",
     "AccessKeyId=a;SecretAccessKey=b;Region=eu-west-1;ReservedBytesInMessageSize=10",
     "BlobEndpoint=http://a/b;SharedAccessSignature=sv=1&sig=a",
+    "Endpoint=sb://a:5671/;SharedAccessKeyName=n;SharedAccessKey=k=;TransportType=AmqpWebSockets;HierarchyNamespace=h",
+    "Endpoint=sb://a/;Authentication=Managed Identity;ClientId=c;EnablePartitioning=true",
+    "Server=tcp:a\\b,1433;Database=c;UID=d;PWD='e;f';Encrypt=Strict;Failover Partner=[::1];Connect Timeout=5",
+    "audit@[a]]b]@c",
 ]
 BODIES = [
     ("Content-Encoding=gzip", zlib.compress(rb'{"a":"\u00e9 <b>&#246;</b>"}', wbits=31)),
@@ -41,16 +45,30 @@ def header_frame(headers: dict[str, str]) -> bytes:
     return struct.pack(">BHI", 2, 1, len(payload)) + payload + b"\xce"
 
 
+def amqp_message(headers: dict[str, str], body: bytes) -> bytes:
+    def sized(code: int, content: bytes) -> bytes:
+        return struct.pack(">BI", code, len(content)) + content
+
+    def mapping(items: list[bytes]) -> bytes:
+        return sized(0xD1, struct.pack(">I", len(items)) + b"".join(items))
+
+    annotations = mapping([sized(0xB3, b"x-opt-sequence-number"), b"\x55\x07"])
+    properties = mapping([sized(0xB1, text.encode()) for pair in headers.items() for text in pair])
+    return b"\0Sr" + annotations + b"\0Ss\xc0\x04\x01\xa1\x01m\0St" + properties + b"\0Su" + sized(0xB0, body)
+
+
 def seeds() -> Iterator[bytes]:
     for line in (Path(__file__).parent / "../data/audit-messages.jsonl").read_text().splitlines():
         sample = json.loads(line)
         head = "".join(f"{name}={value}\n" for name, value in sample["headers"].items())
         yield f"m{head}\n{sample.get('body', '')}".encode()
         yield b"f" + header_frame(sample["headers"])
+        yield b"a" + amqp_message(sample["headers"], sample.get("body", "").encode())
         wrapper = {"Id": "a", "Headers": sample["headers"], "Body": "YQ==", "MessageIntent": 1}
         yield from (f"w{json.dumps(value)}".encode() for value in (wrapper, sample["headers"]))
     for header, body in BODIES:
         yield f"mNServiceBus.ProcessingEndpoint=a\n{header}\n\n".encode() + body
+    yield b"a" + amqp_message({"NServiceBus.Transport.Encoding": "wcf/byte-array"}, b"\x40\x01a\x08\x01n\x9f\x02{}")
     yield from (f"s{text}".encode() for text in SETTINGS)
     yield from (f"q{text}".encode() for text in QUERIES)
     yield b"b\x01\x05a" + bytes(40)

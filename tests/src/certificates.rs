@@ -3,6 +3,10 @@
 use std::{fs, path::PathBuf, sync::LazyLock};
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::{
+    ClientConfig, RootCertStore,
+    pki_types::{CertificateDer, pem::PemObject},
+};
 
 use crate::process::scratch;
 
@@ -14,6 +18,15 @@ pub struct Certificates {
     pub server: String,
     /// A certificate for the user `guest`, followed by its key.
     pub client: String,
+}
+
+/// Trusts the system's authorities, and that of the tests.
+pub fn trusting_all() -> ClientConfig {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    roots.add(CertificateDer::from_pem_file(&shared().ca).unwrap()).unwrap();
+    let builder = ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots).with_no_client_auth()
 }
 
 /// The one set of this process.

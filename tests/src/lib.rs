@@ -22,6 +22,8 @@ pub mod rig;
 pub mod servers;
 pub mod stand_in;
 pub mod strict;
+pub mod token_server;
+pub mod witness;
 pub mod worker;
 
 use std::time::{Duration, Instant};

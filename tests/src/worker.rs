@@ -23,6 +23,10 @@ pub const QUICK_TAKEOVER: (&str, &str) = ("AUDITORIUM_ROUND_MS", "330");
 /// A worker with this setting gives up on a silent RabbitMQ after 10 s, not 25.
 pub const SHORT_SILENCE: (&str, &str) = ("AUDITORIUM_BROKER_SILENCE_MS", "10000");
 
+/// Whatever a test gets wrong, its worker asks no cloud's metadata service.
+const NO_METADATA_SERVICE: [(&str, &str); 2] =
+    [("AWS_EC2_METADATA_DISABLED", "true"), ("AZURE_POD_IDENTITY_AUTHORITY_HOST", "http://127.0.0.1:1")];
+
 /// A worker on loopback. It is killed when dropped, and its log is shown if the test is failing.
 pub struct Worker {
     /// Its API.
@@ -42,6 +46,7 @@ impl Worker {
             .args(arguments)
             .env_clear()
             .envs([("Port", port.to_string()), ("MetricsPort", metrics_port.to_string())])
+            .envs(NO_METADATA_SERVICE)
             .envs(settings.iter().copied())
             .stdin(Stdio::null())
             .stderr(output.try_clone().unwrap())

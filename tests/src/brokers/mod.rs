@@ -4,6 +4,8 @@
 mod learning;
 mod postgres;
 mod rabbitmq;
+mod service_bus;
+mod sql_server;
 mod sqs;
 mod storage_queues;
 
@@ -14,8 +16,13 @@ use std::sync::{
 
 use async_trait::async_trait;
 use futures::future::join_all;
+use sha2::{Digest, Sha256};
+use uuid::Uuid;
 
-pub use self::{learning::Learning, postgres::Postgres, rabbitmq::RabbitMq, sqs::Sqs, storage_queues::StorageQueues};
+pub use self::{
+    learning::Learning, postgres::Postgres, rabbitmq::RabbitMq, service_bus::ServiceBus, sql_server::SqlServer,
+    sqs::Sqs, storage_queues::StorageQueues,
+};
 use crate::{Message, Rabbit, servers::LOOPBACK};
 
 /// A queueing system.
@@ -27,6 +34,8 @@ pub enum Transport {
     Sqs,
     StorageQueues,
     Learning,
+    ServiceBus,
+    SqlServer,
 }
 
 impl Transport {
@@ -38,6 +47,8 @@ impl Transport {
             Self::Sqs => Arc::new(Sqs::start().await),
             Self::StorageQueues => Arc::new(StorageQueues::start().await),
             Self::Learning => Arc::new(Learning::start()),
+            Self::ServiceBus => Arc::new(ServiceBus::start().await),
+            Self::SqlServer => Arc::new(SqlServer::start().await),
         }
     }
 }
@@ -65,6 +76,11 @@ pub trait Broker: Send + Sync {
 
     /// Creates a queue.
     async fn declare(&self, queue: &str);
+
+    /// Deletes a queue if it is there. Returns whether this client can.
+    async fn remove(&self, _queue: &str) -> bool {
+        false
+    }
 
     /// Returns when the queue has every message.
     async fn publish(&self, queue: &str, messages: &[Message]);
@@ -96,6 +112,11 @@ pub trait Broker: Send + Sync {
         };
         join_all([(); 4].map(|()| take())).await;
     }
+}
+
+/// It follows from the native id, so that an insert whose answer was lost can be repeated.
+fn row_id(message: &Message) -> Uuid {
+    Uuid::from_slice(&Sha256::digest(&message.native_id)[..16]).unwrap()
 }
 
 /// As .NET writes it, with `/` escaped.

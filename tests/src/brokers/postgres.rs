@@ -10,11 +10,9 @@ use std::{
 
 use anyhow::Result;
 use async_trait::async_trait;
-use sha2::{Digest, Sha256};
 use tokio_postgres::{Client, NoTls, Row, types::ToSql};
-use uuid::Uuid;
 
-use super::{Broker, Raw, headers_json};
+use super::{Broker, Raw, headers_json, row_id};
 use crate::{
     Message, certificates, insist,
     process::{Daemon, free_port, installed, scratch},
@@ -66,6 +64,11 @@ impl Postgres {
         postgres
     }
 
+    /// Its URL, for `bus`.
+    pub fn url(&self) -> String {
+        format!("postgres://bus:hunter2@{LOOPBACK}:{}/postgres?sslmode=disable", self.port)
+    }
+
     /// Runs a statement, as soon as the server is there.
     pub async fn query(&self, statement: &str, values: &[&(dyn ToSql + Sync)]) -> Vec<Row> {
         insist(|| self.attempt(statement, values)).await
@@ -76,8 +79,7 @@ impl Postgres {
         let client = match idle {
             Some(client) => client,
             None => {
-                let url = format!("postgres://bus:hunter2@{LOOPBACK}:{}/postgres", self.port);
-                let (client, connection) = tokio_postgres::connect(&url, NoTls).await?;
+                let (client, connection) = tokio_postgres::connect(&self.url(), NoTls).await?;
                 tokio::spawn(connection);
                 client
             }
@@ -112,10 +114,8 @@ impl Broker for Postgres {
         self.query(&format!("CREATE TABLE \"{queue}\" ({columns})"), &[]).await;
     }
 
-    /// The id follows from the native id, so that an insert whose answer was lost can be repeated.
     async fn publish(&self, queue: &str, messages: &[Message]) {
-        let id = |message: &Message| Uuid::from_slice(&Sha256::digest(&message.native_id)[..16]).unwrap();
-        let (ids, headers): (Vec<_>, Vec<_>) = messages.iter().map(|it| (id(it), headers_json(it))).unzip();
+        let (ids, headers): (Vec<_>, Vec<_>) = messages.iter().map(|it| (row_id(it), headers_json(it))).unzip();
         let bodies: Vec<_> = messages.iter().map(|it| Some(&it.body).filter(|body| !body.is_empty())).collect();
         let insert = format!(
             "INSERT INTO \"{queue}\" (id, headers, body) SELECT * FROM unnest($1::uuid[], $2::text[], $3::bytea[]) \

@@ -14,7 +14,7 @@ use reqwest::{Method, Response};
 use serde_json::{Value, json};
 
 use super::{Broker, Raw};
-use crate::{Azurite, Message, api::encode, insist, servers::LOOPBACK};
+use crate::{Azurite, Message, api::encode, insist};
 
 /// A running Queue service.
 pub struct StorageQueues {
@@ -28,7 +28,11 @@ pub struct StorageQueues {
 impl StorageQueues {
     /// Starts one.
     pub async fn start() -> Self {
-        let server = Azurite::start("queue").await;
+        Self::on(Azurite::start("queue").await)
+    }
+
+    /// On this server.
+    pub fn on(server: Azurite) -> Self {
         let signature = |level| {
             let rights = AccountSasPermissions {
                 read: true,
@@ -52,7 +56,7 @@ impl StorageQueues {
             );
             signature.protocol(SasProtocol::HttpHttps).token().unwrap()
         };
-        let endpoint = format!("http://{LOOPBACK}:{}/{EMULATOR_ACCOUNT}", server.port);
+        let endpoint = server.url.clone();
         let signatures = [AccountSasResourceType::Container, AccountSasResourceType::Object].map(signature);
         Self { endpoint, signatures, server, http: crate::http() }
     }

@@ -11,12 +11,17 @@ use futures::TryStreamExt;
 use tokio::sync::OnceCell;
 
 use super::{LOOPBACK, wait_for_port};
-use crate::process::{Daemon, free_port, installed, scratch};
+use crate::{
+    certificates,
+    process::{Daemon, free_port, installed, scratch},
+};
 
 /// One of its services, in memory.
 pub struct Azurite {
     /// Its port.
     pub port: u16,
+    /// The URL of its account.
+    pub url: String,
     _daemon: Daemon,
 }
 
@@ -29,15 +34,25 @@ impl Azurite {
 
     /// Starts the service `blob` or `queue`.
     pub async fn start(service: &str) -> Self {
+        Self::start_with(service, "http", &[]).await
+    }
+
+    /// The same with TLS. It takes tokens too, and checks their audience and their times.
+    pub async fn start_for_tokens(service: &str) -> Self {
+        let pem = &certificates::shared().server;
+        Self::start_with(service, "https", &["--oauth=basic", "--cert", pem, "--key", pem]).await
+    }
+
+    async fn start_with(service: &str, scheme: &str, arguments: &[&str]) -> Self {
         let (port, folder, bin) = (free_port(LOOPBACK), scratch("azurite"), installed("azurite/bin"));
         let mut command = Command::new(bin.join("node"));
         command.arg(bin.join(format!("azurite-{service}")));
         command.args([format!("--{service}Host={LOOPBACK}"), format!("--{service}Port={port}")]);
         // Without `--loose`, it refuses the SDK's ranged reads.
-        command.args(["--loose", "--disableTelemetry", "--silent", "--inMemoryPersistence"]);
+        command.args(["--loose", "--disableTelemetry", "--silent", "--inMemoryPersistence"]).args(arguments);
         let daemon = Daemon::start(&command, &folder.join("azurite.log"));
         wait_for_port("Azurite", LOOPBACK, port).await;
-        Self { port, _daemon: daemon }
+        Self { port, url: format!("{scheme}://{LOOPBACK}:{port}/{EMULATOR_ACCOUNT}"), _daemon: daemon }
     }
 
     /// A connection string with the account key, for Azurite or a link to it on `port`.

@@ -1,14 +1,19 @@
-//! The real servers.
+//! The real servers, and the stand-ins that run as processes.
 
 mod azurite;
 mod mongo;
 mod prometheus;
 mod rabbit;
+mod service_bus;
+mod sql_server;
 
 use anyhow::Context;
 use tokio::net::TcpStream;
 
-pub use self::{azurite::Azurite, mongo::Mongo, prometheus::Prometheus, rabbit::Rabbit};
+pub use self::{
+    azurite::Azurite, mongo::Mongo, prometheus::Prometheus, rabbit::Rabbit, service_bus::ServiceBusStandIn,
+    sql_server::SqlServerStandIn,
+};
 
 /// Where servers listen, outside the test cluster.
 pub const LOOPBACK: &str = "127.0.0.1";

@@ -53,6 +53,7 @@ impl Rabbit {
              ssl_options.cacertfile = {ca}\nssl_options.certfile = {server}\nssl_options.keyfile = {server}\n\
              ssl_options.verify = verify_peer\nssl_options.fail_if_no_peer_cert = false\n\
              ssl_cert_login_from = common_name\nauth_mechanisms.1 = PLAIN\nauth_mechanisms.2 = EXTERNAL\n\
+             auth_mechanisms.3 = ANONYMOUS\n\
              loopback_users = none\nmax_message_size = 67108864\nlog.console = true\nlog.file = false\n"
         );
         fs::write(folder.join("rabbitmq.conf"), configuration).unwrap();

@@ -3,9 +3,11 @@
 
 mod pipelines;
 mod profile;
+mod sign_in;
 
 use std::{
     collections::HashMap,
+    net::SocketAddr,
     sync::{Arc, Mutex},
 };
 
@@ -17,6 +19,7 @@ use tokio::{
 };
 
 pub use self::profile::Profile;
+use self::sign_in::SignIn;
 use crate::{process::free_port, servers::LOOPBACK};
 
 const OP_MSG: i32 = 2013;
@@ -35,6 +38,7 @@ pub struct StandIn {
 struct State {
     refused: Vec<String>,
     is_full: bool,
+    demands_tokens: bool,
     /// The text that makes an insert of records fail as a whole, and the error's code.
     poison: Option<(&'static str, i32)>,
     largest_sort: usize,
@@ -59,8 +63,13 @@ impl State {
 impl StandIn {
     /// Starts one in front of the loopback port `target`.
     pub async fn start(profile: Profile, target: u16) -> Self {
-        let port = free_port(LOOPBACK);
-        let listener = TcpListener::bind((LOOPBACK, port)).await.unwrap();
+        Self::start_on(LOOPBACK, profile, target).await
+    }
+
+    /// The same, with both on `ip`.
+    pub async fn start_on(ip: &str, profile: Profile, target: u16) -> Self {
+        let (port, target) = (free_port(ip), SocketAddr::new(ip.parse().unwrap(), target));
+        let listener = TcpListener::bind((ip, port)).await.unwrap();
         let (state, mut accepting) = (Arc::<Mutex<State>>::default(), JoinSet::new());
         let shared = state.clone();
         accepting.spawn(async move {
@@ -74,6 +83,11 @@ impl StandIn {
     /// The names of the commands that it has refused.
     pub fn refused(&self) -> Vec<String> {
         self.state.lock().unwrap().refused.clone()
+    }
+
+    /// From now on, a new connection must sign in as the product's users do who have no password.
+    pub fn demand_tokens(&self) {
+        self.state.lock().unwrap().demands_tokens = true;
     }
 
     /// While it is full, it answers every write as the product does when it has no room.
@@ -97,15 +111,18 @@ impl StandIn {
     }
 }
 
-async fn relay(mut client: TcpStream, target: u16, profile: Profile, state: Arc<Mutex<State>>) -> Option<()> {
-    let mut server = TcpStream::connect((LOOPBACK, target)).await.ok()?;
+async fn relay(mut client: TcpStream, target: SocketAddr, profile: Profile, state: Arc<Mutex<State>>) -> Option<()> {
+    let mut server = TcpStream::connect(target).await.ok()?;
     client.set_nodelay(true).and(server.set_nodelay(true)).ok()?;
+    let mut sign_in = state.lock().unwrap().demands_tokens.then(SignIn::default);
     loop {
         let request = read(&mut client).await?;
         let mut command = body(&request);
         let name = command.keys().next()?.to_lowercase();
         let refusal = state.lock().unwrap().refusal(profile, &name, &command, &request);
-        let reply = if let Some((code, message)) = refusal {
+        let reply = if let Some(answer) = sign_in.as_mut().and_then(|it| it.answer(profile, &name, &command)) {
+            reply_to(&request, &answer)
+        } else if let Some((code, message)) = refusal {
             state.lock().unwrap().refused.push(name);
             reply_to(&request, &doc! {"ok": 0.0, "code": code, "errmsg": message})
         } else if let Some(answer) = profile.own_answer(&name) {

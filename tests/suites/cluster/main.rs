@@ -3,6 +3,7 @@
 mod api_pods;
 mod external;
 mod gitops;
+mod identity;
 mod installs;
 mod lifecycle;
 mod limits;

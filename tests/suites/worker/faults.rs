@@ -16,6 +16,8 @@ const COUNT: u64 = 120;
 async fn every_kind_of_fault_loses_nothing_on_a_replica_set() {
     let modes = [
         (Transport::RabbitMq, "Blob", "Worker"),
+        (Transport::ServiceBus, "Database", "Worker"),
+        (Transport::SqlServer, "Database", "None"),
         (Transport::Postgres, "Database", "Worker"),
         (Transport::Sqs, "Database", "None"),
         (Transport::StorageQueues, "Blob", "Database"),

@@ -28,7 +28,7 @@ async fn a_bad_setting_or_argument_stops_start_up_with_a_reason() {
             &[("TRANSPORTTYPE", "Kafka")][..],
             "TransportType (TRANSPORTTYPE) cannot be \"Kafka\": use one of RabbitMQ.",
         ),
-        (&[], &[("TRANSPORTTYPE", "SQLServer")], "SQL Server is not supported; use one of RabbitMQ."),
+        (&[], &[("TRANSPORTTYPE", "MSMQ")], "MSMQ is not supported; use one of RabbitMQ."),
         (&[], &[], "TransportType is required"),
         (&["--setpu"], &[], "--setup"),
         (&["--maintenance"], &[], "no maintenance mode"),

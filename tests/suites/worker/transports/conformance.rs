@@ -81,7 +81,7 @@ pub async fn an_unknown_key_is_named_without_its_value(rig: AnyRig) {
 }
 
 /// A worker that holds ten messages which it cannot store.
-async fn stuck(rig: &AnyRig, more: &[(&str, &str)]) -> Worker {
+pub async fn stuck(rig: &AnyRig, more: &[(&str, &str)]) -> Worker {
     let worker = rig.worker(&[more, &[("MaximumConcurrencyLevel", "10")]].concat()).await;
     rig.mongo.fail("alwaysOn", doc! {"failCommands": ["insert"], "errorCode": 112}).await;
     rig.publish(&Message::many("held", 10)).await;
@@ -143,7 +143,7 @@ pub async fn a_broken_connection_is_made_again(rig: AnyRig, link: Link) {
     assert!(!worker.log().contains("hunter2"));
 }
 
-async fn take(rig: &AnyRig, queue: &str, count: usize) -> Vec<Message> {
+pub async fn take(rig: &AnyRig, queue: &str, count: usize) -> Vec<Message> {
     let mut taken = Vec::new();
     until(&format!("{count} messages in {queue}"), async || {
         taken.extend(rig.broker.take(queue).await.into_iter().map(|raw| rig.broker.read(raw)));
