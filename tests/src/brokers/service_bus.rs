@@ -88,12 +88,12 @@ impl ServiceBus {
     }
 
     /// Creates a queue whose locks last `seconds`, and which gives up on a message after `deliveries`.
-    pub async fn declare_with(&self, queue: &str, seconds: u32, deliveries: i32) {
+    pub async fn declare_with(&self, queue: &str, seconds: u32, deliveries: i32, is_partitioned: bool) {
         let entry = format!(
             r#"<entry xmlns="http://www.w3.org/2005/Atom"><content type="application/xml">
             <QueueDescription xmlns="http://schemas.microsoft.com/netservices/2010/10/servicebus/connect">
             <LockDuration>PT{seconds}S</LockDuration><MaxDeliveryCount>{deliveries}</MaxDeliveryCount>
-            </QueueDescription></content></entry>"#
+            <EnablePartitioning>{is_partitioned}</EnablePartitioning></QueueDescription></content></entry>"#
         );
         self.manage(Method::PUT, queue, entry).await.error_for_status().unwrap();
     }
@@ -204,7 +204,7 @@ impl Broker for ServiceBus {
     /// Its locks are short, so that tests need them renewed. Microsoft's emulator allows only 10 deliveries.
     async fn declare(&self, queue: &str) {
         let is_emulator = !self.uses_tls && self.stand_in.is_none();
-        self.declare_with(queue, 9, if is_emulator { 10 } else { i32::MAX }).await;
+        self.declare_with(queue, 9, if is_emulator { 10 } else { i32::MAX }, false).await;
     }
 
     async fn remove(&self, queue: &str) -> bool {

@@ -130,6 +130,7 @@ container.on("message", ({ receiver, session, connection, delivery, message: pay
     session.find_sender(isForReplies).send(nodes.reply(connection, receiver.path, request)).settled = true;
   } else if (links.has(receiver)) {
     const send = () => {
+      if (state.sendsLeft-- === 0) state.isThrottling = true;
       spendCredits();
       checkSize(payload);
       for (const one of format === BATCH ? [decode(payload).body.content].flat() : [payload]) receiver.queue.send(one);

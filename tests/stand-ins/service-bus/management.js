@@ -18,7 +18,8 @@ function create(name, xml) {
   const elements = { LockDuration: "PT1M", MaxDeliveryCount: 10, ...Object.fromEntries(given.map((it) => it.slice(1))) };
   const [, minutes = 0, seconds = 0] = elements.LockDuration.match(/^PT(?:(\d+)M)?(?:(\d+)S)?$/);
   const lockMilliseconds = (minutes * 60 + Number(seconds)) * 1000;
-  return new Queue(name, { elements, lockMilliseconds, maxDeliveries: Number(elements.MaxDeliveryCount) });
+  const isPartitioned = elements.EnablePartitioning === "true";
+  return new Queue(name, { elements, lockMilliseconds, isPartitioned, maxDeliveries: Number(elements.MaxDeliveryCount) });
 }
 
 function describe({ name, description, messages, deadLetters }) {

@@ -22,6 +22,7 @@ function manage(connection, path, { application_properties: properties, body }) 
     case "com.microsoft:renew-lock": {
       // One lost lock fails the request, and no other is renewed.
       const locks = body["lock-tokens"].map((token) => queue.held(token.toString("hex")));
+      if (new Set(locks.map((lock) => lock.message.partition)).size > 1) throw badRequest("The locks span partitions");
       const until = Date.now() + queue.description.lockMilliseconds;
       for (const lock of locks) lock.until = until;
       state.counts.renewals += locks.length;

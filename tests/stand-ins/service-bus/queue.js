@@ -4,6 +4,7 @@ const { message: sections, types } = require("rhea");
 const { Refusal, state } = require("./state");
 
 const DEAD_LETTERS = "/$deadletterqueue";
+const PARTITIONS = 16;
 const queues = new Map();
 
 class Queue {
@@ -36,14 +37,17 @@ class Queue {
 
   add(message) {
     message.sequence = ++this.last;
+    message.partition = this.description.isPartitioned ? 1 + (this.last % PARTITIONS) : 0;
     this.messages.set(message.sequence, message);
     this.ready.push(message);
   }
 
-  encode({ bare, ttl, enqueued, deliveries, sequence, source }, lockedUntil) {
+  encode({ bare, ttl, enqueued, deliveries, sequence, partition, source }, lockedUntil) {
+    const number = Buffer.alloc(8);
+    number.writeBigInt64BE((BigInt(partition) << 48n) + BigInt(sequence));
     const annotations = {
       "x-opt-enqueued-time": new Date(enqueued),
-      "x-opt-sequence-number": types.wrap_long(sequence),
+      "x-opt-sequence-number": types.Long(number),
       ...(lockedUntil && { "x-opt-locked-until": new Date(lockedUntil) }),
       ...(source && { "x-opt-deadletter-source": source }),
     };

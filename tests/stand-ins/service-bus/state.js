@@ -4,6 +4,8 @@ const state = {
   idleMilliseconds: 600_000,
   // While it is set, whatever costs credits is refused.
   isThrottling: false,
+  // How many more messages may be sent before throttling begins.
+  sendsLeft: Number.MAX_SAFE_INTEGER,
   largestMessage: 256 << 10,
   counts: { throttled: 0, expiredTokens: 0, expiredLocks: 0, idleLinks: 0, renewals: 0, peeks: 0, tokens: 0 },
 };

@@ -16,7 +16,8 @@ pub async fn watch(transport: Arc<dyn Transport>, queue: String, monitor: Arc<Mo
     loop {
         match timeout(TIME_LIMIT, transport.backlog(&queue)).await {
             Ok(Ok(messages)) => gauge.with_label_values(&[&queue]).set(messages.cast_signed()),
-            _ => {
+            failure => {
+                tracing::debug!(?failure, "cannot count the backlog");
                 gauge.reset();
                 sleep(TIME_LIMIT).await;
             }

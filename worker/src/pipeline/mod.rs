@@ -98,6 +98,8 @@ pub(crate) async fn run(
         tokio::spawn(advice::watch(tuning, monitor.clone())),
     ]
     .map(AbortOnDropHandle::new);
+    // What the transport fetches must not wait for its turn for so long that its transaction is given up.
+    let window = max_rate.map_or(window, |rate| window.min(2 * rate as usize));
     let window = Window::new(window, monitor.budget.window);
     let rate_limit = max_rate.map(|rate| RateLimit::new(rate, Instant::now()));
     let intake = Intake { transport, queue, store, blobs, keeping, window, rate_limit, arrivals, tickets, monitor };

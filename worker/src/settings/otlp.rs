@@ -75,6 +75,11 @@ impl Variables<'_> {
     }
 
     fn endpoint(&self, is_asked_for: bool) -> Result<Option<(Url, Protocol)>, Fault> {
+        let endpoints = ["OTEL_EXPORTER_OTLP_METRICS_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"];
+        let is_set = |name: &str| self.0.variable(name).is_some_and(|text| !text.is_empty());
+        if !is_asked_for && self.0.text(OTLP_ENDPOINT_URL).is_none() && !endpoints.into_iter().any(is_set) {
+            return Ok(None);
+        }
         let protocols =
             [("grpc", Protocol::Grpc), ("http/protobuf", Protocol::Protobuf), ("http/json", Protocol::Json)];
         let protocol = self.of_exporter("PROTOCOL", |text| one_of(text, protocols))?;
@@ -93,7 +98,7 @@ impl Variables<'_> {
         } else {
             let local =
                 if protocol == Some(Protocol::Grpc) { "http://localhost:4317" } else { "http://localhost:4318" };
-            let base = self.read("EXPORTER_OTLP_ENDPOINT", url)?.or(Url::parse(local).ok().filter(|_| is_asked_for));
+            let base = self.read("EXPORTER_OTLP_ENDPOINT", url)?.or(Url::parse(local).ok());
             let Some(url) = base else { return Ok(None) };
             (url, Protocol::Protobuf, true)
         };
@@ -151,7 +156,7 @@ mod tests {
     #[test]
     fn the_variables_choose_the_endpoint_and_the_protocol() {
         for (variables, expected) in [
-            ("OTEL_SERVICE_NAME=a ~ENDPOINT=", "off"),
+            ("OTEL_SERVICE_NAME=a ~PROTOCOL=http ~ENDPOINT=", "off"),
             ("~ENDPOINT=http://a OTEL_SDK_DISABLED=TRUE", "off"),
             ("~ENDPOINT=http://a OTEL_METRICS_EXPORTER=none", "off"),
             ("OTEL_METRICS_EXPORTER=prometheus,OTLP", "Protobuf http://localhost:4318/v1/metrics"),

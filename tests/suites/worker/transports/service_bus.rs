@@ -66,7 +66,7 @@ async fn each_way_to_connect_works_and_each_mistake_is_named() {
 async fn an_outage_of_the_database_makes_no_dead_letter() {
     let (bus, mut rig) = rig_with_own_database(ServiceBus::start().await).await;
     rig.queue = unique("by-hand");
-    bus.declare_with(&rig.queue, 9, 1).await;
+    bus.declare_with(&rig.queue, 9, 1, true).await;
     let queue = rig.queue.clone();
     let rig = rig.with(&[("ServiceBus_AuditQueue", &queue)]);
     let worker = rig.worker(&[]).await;
@@ -87,10 +87,29 @@ async fn an_outage_of_the_database_makes_no_dead_letter() {
 }
 
 #[tokio::test]
+async fn an_outage_that_outlasts_the_link_uses_up_one_delivery() {
+    let (bus, mut rig) = rig_with_own_database(ServiceBus::start().await).await;
+    rig.queue = unique("by-hand");
+    bus.declare_with(&rig.queue, 60, 2, false).await;
+    let queue = rig.queue.clone();
+    let rig = rig.with(&[("ServiceBus_AuditQueue", &queue)]);
+    let worker = stuck(&rig, &[]).await;
+    bus.stand_in().control(json!({"idleMilliseconds": 1000})).await;
+    worker.wait_for_metric("retries_total", &["Transport"], 1).await;
+    sleep(Duration::from_secs(6)).await;
+    bus.stand_in().control(json!({"idleMilliseconds": 600_000})).await;
+    rig.mongo.heal().await;
+    rig.drained(&[&worker]).await;
+    assert_eq!(bus.described(&rig.queue, "DeadLetterMessageCount").await, "0");
+    assert_eq!(worker.metric("messages_received_total", &[]).await, 20.0);
+    worker.api.wait_for(10).await;
+}
+
+#[tokio::test]
 async fn with_the_right_listen_alone_the_backlog_and_dead_letters_show_and_can_be_taken() {
     let (bus, mut rig) = rig_with_own_database(ServiceBus::start().await).await;
     rig.queue = unique("by-hand");
-    bus.declare_with(&rig.queue, 60, 1).await;
+    bus.declare_with(&rig.queue, 60, 1, false).await;
     let (queue, listen) = (rig.queue.clone(), bus.stand_in().plain("listen", bus.stand_in().port));
     let rig = rig.with(&[("ServiceBus_AuditQueue", &queue), ("ConnectionString", &listen)]);
     assert!(rig.spawn(&["--setup"], &[]).exit().await.success());
@@ -148,6 +167,21 @@ async fn a_namespace_that_throttles_is_left_alone_and_loses_nothing() {
     rig.drained(&[&worker]).await;
     worker.api.wait_for(210).await;
     until("the trouble to end", async || worker.metric("trouble", &["Transport"]).await == 0.0).await;
+}
+
+#[tokio::test]
+async fn of_a_batch_that_is_throttled_halfway_only_the_rest_is_sent_again() {
+    let (bus, rig) = rig_on(ServiceBus::start().await).await;
+    let forwarding = [("ForwardAuditMessages", "true")];
+    assert!(rig.spawn(&["--setup"], &forwarding).exit().await.success());
+    rig.publish(&Message::many("m", 10)).await;
+    // The start-up probe, and four of the ten.
+    bus.stand_in().control(json!({"sendsLeft": 5})).await;
+    let worker = rig.worker(&forwarding).await;
+    worker.wait_for_metric("trouble", &["Transport", "Overloaded"], 1).await;
+    bus.stand_in().control(json!({"isThrottling": false})).await;
+    rig.drained(&[&worker]).await;
+    assert_eq!(bus.length(&format!("{}.log", rig.queue)).await, 11);
 }
 
 #[tokio::test]

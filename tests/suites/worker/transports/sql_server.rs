@@ -57,6 +57,8 @@ async fn each_way_to_name_and_to_check_a_server_does_what_it_says() {
         let printed = check(&rig, &text, &[("Transport_CaFile", authority)]).await;
         assert!(printed.contains(expected), "{more}: {printed}");
     }
+    let printed = check(&rig, &sql.settings(None)[1].1, &[("Transport_ClientCertificateFile", ca)]).await;
+    assert!(printed.contains("takes no client certificate"), "{printed}");
 }
 
 #[tokio::test]
@@ -138,6 +140,16 @@ async fn an_outage_keeps_no_transaction_open_for_long() {
     rig.mongo.heal().await;
     rig.drained(&[&worker]).await;
     worker.api.wait_for(10).await;
+}
+
+#[tokio::test]
+async fn a_low_cap_on_the_rate_keeps_no_transaction_open_for_long() {
+    let (_sql, rig) = rig_on(SqlServer::start().await).await;
+    rig.publish(&Message::many("m", 400)).await;
+    let cap = [("Transport_MaxMessagesPerSecond", "4"), ("AUDITORIUM_LONGEST_TRANSACTION_MS", "10000")];
+    let worker = rig.worker(&cap).await;
+    worker.wait_for_metric("messages_received_total", &[], 80).await;
+    assert!(!worker.log().contains("given back"), "{}", worker.log());
 }
 
 #[tokio::test]

@@ -16,6 +16,7 @@ use super::{
     links::Links,
     management::{Counts, Management},
     namespace::DEAD_LETTERS,
+    sequence::partition,
 };
 use crate::{
     lock,
@@ -28,8 +29,8 @@ const READING_LASTS: Duration = Duration::from_secs(5);
 const MANAGEMENT_PAUSE: Duration = Duration::from_mins(5);
 /// A firewall may drop its port, and peeking needs time too.
 const MANAGEMENT_TIME_LIMIT: Duration = Duration::from_secs(3);
-/// On a partitioned queue, the bits of a sequence number from here up name the partition.
-const PARTITION_SHIFT: u32 = 48;
+/// Each peek is a round trip, and the autoscaler has no use for the last digits of a larger count.
+const COUNTED_EXACTLY: i64 = 1000;
 
 pub struct Backlog {
     monitor: Arc<Monitor>,
@@ -56,8 +57,10 @@ impl Backlog {
                 counts.active
             }
             None => {
-                if !queue.contains('$') {
-                    let first = links.peek(&format!("{queue}{DEAD_LETTERS}"), 0).await?;
+                // A queue that forwards its dead letters refuses this.
+                if !queue.contains('$')
+                    && let Ok(first) = links.peek(&format!("{queue}{DEAD_LETTERS}"), 0).await
+                {
                     self.show_dead_letters(queue, first.is_some().into());
                 }
                 estimate(self.last_received.load(Ordering::Relaxed), |from| links.peek(queue, from)).await?
@@ -95,28 +98,29 @@ impl Backlog {
     }
 }
 
-/// The span from the first message beyond `after` to the last, which is found by doubling and then halving. Sequence
+/// The span from the first message beyond `after` to the last, which is found in growing steps and then by halving. Sequence
 /// numbers have no gaps, and messages leave in about their order. `peek` gives the first from a number on.
 async fn estimate<F>(after: i64, peek: impl Fn(i64) -> F) -> Result<u64, Fault>
 where
     F: Future<Output = Result<Option<i64>, Fault>>,
 {
     let peek = async |from| match peek(from).await? {
-        Some(found) if found >> PARTITION_SHIFT != 0 => {
+        Some(found) if partition(found) != 0 => {
             Err(Fault::new(Reason::Unsupported, "counting a partitioned queue needs the right Manage"))
         }
         found => Ok(found.map(|found| found.max(from))),
     };
-    let Some(first) = peek(if after >> PARTITION_SHIFT == 0 { after + 1 } else { 0 }).await? else { return Ok(0) };
+    let Some(first) = peek(if partition(after) == 0 { after + 1 } else { 0 }).await? else { return Ok(0) };
     // There is a message at `last`, and there was none from `beyond` on.
     let (mut last, mut step) = (first, 1);
     let mut beyond = loop {
         match peek(last + step).await? {
-            Some(found) => (last, step) = (found, 2 * step),
+            Some(found) => (last, step) = (found, 4 * step),
             None => break last + step,
         }
     };
-    while last + 1 < beyond {
+    let precision = |span| if span < COUNTED_EXACTLY { 1 } else { span / 20 };
+    while beyond - last > precision(last - first) {
         let middle = last.midpoint(beyond);
         match peek(middle).await? {
             Some(found) => last = found,
@@ -133,17 +137,18 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn the_estimate_is_exact_in_few_peeks_and_passes_over_what_is_held() {
-        for count in [0, 1, 2, 3, 1000, 5_000_001] {
+    async fn the_estimate_is_close_in_few_peeks_and_passes_over_what_is_held() {
+        for count in [0, 1, 2, 3, 1000, 1_000_000, 5_000_001] {
             let peeks = Cell::new(0);
             let peek = |from: i64| {
                 peeks.set(peeks.get() + 1);
                 std::future::ready(Ok([7, from.max(500)].into_iter().find(|&it| from <= it && it < 500 + count)))
             };
-            assert_eq!(estimate(400, peek).await, Ok(count as u64));
-            assert!(peeks.get() <= 46, "{} peeks for {count}", peeks.get());
+            let least = if count <= 1000 { count } else { count * 95 / 100 };
+            assert!((least..=count).contains(&estimate(400, peek).await.unwrap().cast_signed()), "{count}");
+            assert!(peeks.get() <= 20, "{} peeks for {count}", peeks.get());
         }
-        let partitioned = estimate(0, |_| std::future::ready(Ok(Some(51 << PARTITION_SHIFT)))).await;
+        let partitioned = estimate(0, |_| std::future::ready(Ok(Some(51 << 48)))).await;
         assert_eq!(partitioned.unwrap_err().reason, Reason::Unsupported);
     }
 }

@@ -28,7 +28,9 @@ impl From<amqp::Error> for Fault {
             "amqp:unauthorized-access" => Reason::AccessRefused,
             "amqp:not-found" | "com.microsoft:entity-disabled" => Reason::QueueNotFound,
             "amqp:resource-limit-exceeded" => Reason::Rejected,
-            "amqp:link:message-size-exceeded" | "com.microsoft:argument-out-of-range" => Reason::Unsendable,
+            "amqp:link:message-size-exceeded" | "amqp:not-allowed" | "com.microsoft:argument-out-of-range" => {
+                Reason::Unsendable
+            }
             DETACH_FORCED | "amqp:connection:forced" => Reason::Disconnected,
             _ => Reason::Error,
         };

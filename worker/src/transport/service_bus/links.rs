@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use bytes::Bytes;
 use serde_amqp::Value;
 
 use super::{
@@ -67,28 +68,38 @@ impl Links {
 
     /// With no messages, it only shows that sending is allowed.
     pub async fn send(&self, queue: &str, messages: &[&Outgoing]) -> Result<(), Fault> {
-        let payloads = messages.iter().copied().map(encode).collect::<Result<Vec<_>, _>>()?;
-        let sending = async {
-            let (mut session, access) = match self.senders.take(queue, Session::is_usable) {
-                Some(idle) => idle,
-                None => {
-                    let access = self.access(queue).await?;
-                    let mut session = Session::begin(&access.client.connection, 0, 0).await?;
-                    session.attach_sender(queue).await?;
-                    (session, access)
-                }
-            };
-            let largest = session.largest_to_send().unwrap_or(u64::MAX);
-            if payloads.iter().any(|payload| payload.len() as u64 > largest) {
-                self.senders.keep(queue, (session, access));
-                let message = format_args!("a message exceeds the {largest} bytes that the queue {queue} takes");
-                return Err(Fault::new(Reason::Unsendable, message));
+        let mut payloads = messages.iter().copied().map(encode).collect::<Result<Vec<_>, _>>()?;
+        loop {
+            match self.endpoint.throttle.after(in_time(self.send_once(queue, &mut payloads))).await {
+                // The caller would try all again, and a batch above the allowance would never get through.
+                Err(fault) if fault.reason == Reason::Overloaded && payloads.len() < messages.len() => {}
+                outcome => return outcome,
             }
-            session.send(payloads).await?;
-            self.senders.keep(queue, (session, access));
-            Ok(())
+        }
+    }
+
+    /// Leaves in `payloads` those that the broker has not taken.
+    async fn send_once(&self, queue: &str, payloads: &mut Vec<Bytes>) -> Result<(), Fault> {
+        let (mut session, access) = match self.senders.take(queue, Session::is_usable) {
+            Some(idle) => idle,
+            None => {
+                let access = self.access(queue).await?;
+                let mut session = Session::begin(&access.client.connection, 0, 0).await?;
+                session.attach_sender(queue).await?;
+                (session, access)
+            }
         };
-        self.endpoint.throttle.after(in_time(sending)).await
+        let largest = session.largest_to_send().unwrap_or(u64::MAX);
+        if payloads.iter().any(|payload| payload.len() as u64 > largest) {
+            self.senders.keep(queue, (session, access));
+            let message = format_args!("a message exceeds the {largest} bytes that the queue {queue} takes");
+            return Err(Fault::new(Reason::Unsendable, message));
+        }
+        let outcomes = session.send(payloads).await?;
+        self.senders.keep(queue, (session, access));
+        let mut refusals = outcomes.iter().map(Result::is_err);
+        payloads.retain(|_| refusals.next().unwrap_or(true));
+        Ok(outcomes.into_iter().collect::<Result<(), _>>()?)
     }
 
     /// The sequence number of the first message that has this one or a later one.

@@ -12,6 +12,7 @@ mod management;
 mod namespace;
 mod node;
 mod receiver;
+mod sequence;
 mod signer;
 mod throttle;
 
@@ -33,7 +34,7 @@ use self::{
 };
 use super::{Context, Limits, Outgoing, Receiver, Transport, by_destination};
 use crate::{
-    monitor::{Fault, Monitor, Reason, unless},
+    monitor::{Fault, Monitor, Reason},
     net::tls::Verify,
 };
 
@@ -74,9 +75,12 @@ impl Transport for ServiceBus {
         let names = queues.iter().map(|address| self.endpoint.namespace.queue(address));
         let names = names.collect::<Result<Vec<_>, _>>()?;
         for name in names.iter().filter(|name| !name.contains('$')) {
-            match unless(Reason::QueueNotFound, self.management.counts(name).await) {
-                Ok(Some(_)) => {}
-                Ok(None) => self.management.create(name).await?,
+            let outcome = match self.management.counts(name).await {
+                Err(fault) if fault.reason == Reason::QueueNotFound => self.management.create(name).await,
+                counts => counts.map(drop),
+            };
+            match outcome {
+                Ok(()) => {}
                 Err(fault) if fault.reason == Reason::AccessRefused => {
                     self.links.peek(&names[0], 0).await.map_err(|_| fault)?;
                     tracing::info!("no queue is created, as that needs the right Manage");

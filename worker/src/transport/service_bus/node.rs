@@ -45,7 +45,8 @@ impl Node {
         let sections = [serde_amqp::to_vec(&id), serde_amqp::to_vec(&properties), serde_amqp::to_vec(&AmqpValue(body))];
         let sections = sections.into_iter().collect::<Result<Vec<_>, _>>();
         self.session.set_credit(1);
-        self.session.send(vec![sections.map_err(|error| Fault::new(Reason::Error, error))?.concat().into()]).await?;
+        let payload = sections.map_err(|error| Fault::new(Reason::Error, error))?.concat().into();
+        self.session.send(&[payload]).await?.into_iter().collect::<Result<(), _>>()?;
         loop {
             if let Event::Message(reply) = self.session.next(true).await? {
                 return Reply(reply.payload).checked();

@@ -28,8 +28,8 @@ pub fn fault(error: &Error) -> Fault {
         other => return Fault::new(Reason::Protocol, format_args!("cannot talk to SQL Server: {other}")),
     };
     let (reason, advice) = match refusal.code() {
-        // The table or its database is missing, or Azure SQL Database cannot reach another database.
-        208 | 911 | 2702 | 40515 => (Reason::QueueNotFound, ""),
+        // The table or its database is missing or offline, or Azure SQL Database cannot reach another database.
+        208 | 911 | 942 | 2702 | 40515 => (Reason::QueueNotFound, ""),
         1913 | 2714 => (Reason::Conflict, ""),
         229 | 262 | 916 | 2760 => (Reason::AccessRefused, RIGHTS),
         // A failover gives these for a while too, so they must not pass for a lasting refusal.

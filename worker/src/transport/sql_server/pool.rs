@@ -130,9 +130,10 @@ fn secure(config: &mut Config, server: &Server, files: &TlsFiles) -> anyhow::Res
         (None, _) => {}
     }
     server.name_in_certificate.iter().for_each(|name| config.hostname_in_certificate(name));
-    if let Some(certificate) = &files.certificate {
-        config.client_certificate(certificate, files.key.as_ref().unwrap_or(certificate));
-    }
+    anyhow::ensure!(
+        files.certificate.is_none(),
+        "SQL Server takes no client certificate; remove Transport/ClientCertificateFile, and sign in by ConnectionString"
+    );
     Ok(())
 }
 

@@ -110,12 +110,16 @@ impl Server {
         let server = pairs.read(key(&SERVER), address)?.ok_or("it needs a Server")?;
         let known =
             [&SERVER[..], &DATABASE, &USER, &PASSWORD, &WINDOWS, &CONNECT_TIMEOUT, &APPLICATION, &OTHERS, &HARMLESS];
+        let sign_in = sign_in(&pairs, pairs.get(key(&USER)), pairs.get(key(&PASSWORD)))?;
+        // A token is good for every database of the identity, so it must not go to a server that nobody checked.
+        let is_allowed = |encrypt: &Encrypt| *encrypt != Encrypt::Optional || matches!(sign_in, SignIn::Login { .. });
+        let encrypt = pairs.read("Encrypt", encrypt)?.filter(is_allowed).unwrap_or(Encrypt::Mandatory);
         Ok(Self {
             addresses: [Some(server), pairs.read("Failover Partner", address)?].into_iter().flatten().collect(),
             tries_all_at_once: flag("MultiSubnetFailover")?,
             database: pairs.get(key(&DATABASE)).ok_or("it needs a Database, or an Initial Catalog")?.into(),
-            sign_in: sign_in(&pairs, pairs.get(key(&USER)), pairs.get(key(&PASSWORD)))?,
-            encrypt: pairs.read("Encrypt", encrypt)?.unwrap_or(Encrypt::Mandatory),
+            sign_in,
+            encrypt,
             trusts_certificate: flag("TrustServerCertificate")?,
             name_in_certificate: pairs.get("HostNameInCertificate").map(Into::into),
             application: pairs.get(key(&APPLICATION)).unwrap_or("audit-worker").into(),
@@ -224,6 +228,15 @@ mod tests {
         assert_eq!((server.encrypt, server.trusts_certificate), (Encrypt::Mandatory, false));
         assert_eq!((server.connect_timeout.as_secs(), &*server.schema, server.ignored_keys.len()), (7, "nsb", 0));
         assert!(matches!(server.sign_in, SignIn::Entra(Identity { client_id: Some(id), .. }) if id == "c"));
+    }
+
+    #[test]
+    fn a_token_is_never_sent_without_encryption_and_a_check() {
+        let encrypt = |more| Server::parse(&format!("Server=db;{LOGIN};Encrypt=False;{more}")).unwrap().encrypt;
+        assert_eq!(
+            ["", "Authentication=Active Directory Default"].map(encrypt),
+            [Encrypt::Optional, Encrypt::Mandatory]
+        );
     }
 
     #[test]

@@ -137,18 +137,19 @@ impl Session {
         self.outgoing.largest
     }
 
-    /// Sends all before it waits for the first outcome. Not safe to cancel.
-    pub async fn send(&mut self, payloads: Vec<Bytes>) -> Result<(), Error> {
+    /// Sends all before it waits for the first outcome, and gives the outcome of each. Not safe to cancel.
+    pub async fn send(&mut self, payloads: &[Bytes]) -> Result<Vec<Result<(), Error>>, Error> {
         for payload in payloads {
-            self.transfer(payload).await?;
+            self.transfer(payload.clone()).await?;
         }
+        let mut outcomes = Vec::new();
         while let Some(first) = self.outgoing.unsettled.first_entry() {
             match first.get() {
-                Some(_) => first.remove().unwrap_or(Ok(()))?,
+                Some(_) => outcomes.extend(first.remove()),
                 None => self.step().await?,
             }
         }
-        Ok(())
+        Ok(outcomes)
     }
 
     async fn transfer(&mut self, mut payload: Bytes) -> Result<(), Error> {

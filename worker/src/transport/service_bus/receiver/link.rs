@@ -35,6 +35,7 @@ use crate::{
             client::Access,
             decode::{Decoded, decode},
             error::{DETACH_FORCED, in_time},
+            sequence::partition,
         },
     },
 };
@@ -59,6 +60,8 @@ pub(super) struct Link {
     /// The messages that are too large to store. They stay locked, so that they are neither in the way nor
     /// dead-lettered, and what is said of the last.
     set_aside: (BTreeSet<u32>, Option<Fault>),
+    /// The messages that are stored. While the broker throttles, it would refuse to complete them.
+    acknowledged: Vec<u32>,
     /// The messages whose settlement the broker has yet to confirm.
     settling: BTreeSet<u32>,
     /// It is in `renewals` while it works.
@@ -88,6 +91,7 @@ impl Link {
             session,
             locks: Locks::default(),
             set_aside: Default::default(),
+            acknowledged: Vec::new(),
             settling: BTreeSet::new(),
             renewer: Some(renewer),
             renewals: FuturesUnordered::new(),
@@ -101,6 +105,9 @@ impl Link {
         let (mut tick, mut ticks) = (interval(TICK), 0_u32);
         tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
+            if !self.is_throttled {
+                self.complete();
+            }
             if commands.is_empty() {
                 self.grant_credit();
             }
@@ -113,7 +120,7 @@ impl Link {
                 }
                 command = commands.recv() => match command {
                     Some(Command::Delivered(bytes)) => self.credit.delivered(bytes),
-                    Some(Command::Acknowledge(ids)) => self.settle(ids, &DeliveryState::Accepted(Accepted {})),
+                    Some(Command::Acknowledge(ids)) => self.acknowledged.extend(ids),
                     Some(Command::Resize(window)) => self.credit.window = window,
                     Some(Command::Close) | None => return in_time(self.close()).await,
                 },
@@ -198,7 +205,8 @@ impl Link {
     fn on_message(&mut self, Transferred { id, tag, payload, size }: Transferred) {
         let Decoded { mut message, mut undecodable, body_size, sequence, locked_until } = decode(&payload);
         let left = |until: i64| until.saturating_sub(Ticks::now().unix_millis()).max(0).unsigned_abs();
-        self.locks.add(id, &tag, locked_until.map(left).map(Duration::from_millis), Instant::now());
+        let left = locked_until.map(left).map(Duration::from_millis);
+        self.locks.add(id, &tag, sequence.map_or(0, partition), left, Instant::now());
         sequence.inspect(|&sequence| self.queue.last_received.store(sequence, Ordering::Relaxed));
 
         let unread_body = (size > payload.len()).then_some(body_size);
@@ -230,6 +238,11 @@ impl Link {
         Ok(())
     }
 
+    fn complete(&mut self) {
+        let ids = std::mem::take(&mut self.acknowledged);
+        self.settle(ids, &DeliveryState::Accepted(Accepted {}));
+    }
+
     fn settle(&mut self, ids: Vec<u32>, outcome: &DeliveryState) {
         for run in self.locks.remove(ids) {
             self.settling.extend(run.clone());
@@ -240,13 +253,14 @@ impl Link {
     /// Releasing, unlike abandoning, asks the broker not to count the delivery.
     async fn close(mut self) -> Result<(), Fault> {
         self.session.set_credit(0);
+        self.complete();
         loop {
             self.settle(self.locks.ids(), &DeliveryState::Released(Released {}));
             if self.settling.is_empty() {
                 break;
             }
             match self.session.next(false).await? {
-                Event::Message(late) => self.locks.add(late.id, &late.tag, None, Instant::now()),
+                Event::Message(late) => self.locks.add(late.id, &late.tag, 0, None, Instant::now()),
                 settled => self.on_event(settled),
             }
         }

@@ -23,9 +23,18 @@ pub struct Locks {
 struct Lock {
     /// `None` if it cannot be renewed.
     token: Option<Uuid>,
+    partition: u16,
     interval: Duration,
     due: Instant,
     is_doubtful: bool,
+}
+
+/// A lock that is to be renewed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Due {
+    pub id: u32,
+    pub token: Uuid,
+    pub partition: u16,
 }
 
 /// What came of renewing a lock.
@@ -38,11 +47,11 @@ pub enum Renewal {
 
 impl Locks {
     /// `left` is how long it lasts by our clock, and `None` if it lasts as long as the link.
-    pub fn add(&mut self, id: u32, tag: &[u8], left: Option<Duration>, now: Instant) {
+    pub fn add(&mut self, id: u32, tag: &[u8], partition: u16, left: Option<Duration>, now: Instant) {
         let token = left.and_then(|_| Uuid::from_slice_le(tag).ok());
         let interval = left.filter(|left| POSSIBLE_LOCK.contains(left)).map_or(SHORTEST_INTERVAL, |left| left / 3);
         let interval = interval.min(LONGEST_INTERVAL);
-        self.held.insert(id, Lock { token, interval, due: now + interval, is_doubtful: false });
+        self.held.insert(id, Lock { token, partition, interval, due: now + interval, is_doubtful: false });
     }
 
     pub fn count(&self) -> usize {
@@ -65,8 +74,9 @@ impl Locks {
         ids.chunk_by(|&id, &next| id + 1 == next).map(|run| run[0]..=run[run.len() - 1]).collect()
     }
 
-    pub fn due(&self, now: Instant) -> Vec<(u32, Uuid)> {
-        self.held.iter().filter(|(_, lock)| lock.due <= now).filter_map(|(&id, lock)| Some((id, lock.token?))).collect()
+    pub fn due(&self, now: Instant) -> Vec<Due> {
+        let due = self.held.iter().filter(|(_, lock)| lock.due <= now);
+        due.filter_map(|(&id, lock)| Some(Due { id, token: lock.token?, partition: lock.partition })).collect()
     }
 
     /// `asked` is when the renewal began.
@@ -91,9 +101,9 @@ mod tests {
     fn a_lock_is_renewed_early_even_if_the_clock_is_wrong() {
         for (left, expected) in [(6, 2000), (60, 10_000), (0, 1500), (1800, 1500)] {
             let (mut locks, now) = (Locks::default(), Instant::now());
-            locks.add(1, &(0..16).collect::<Vec<_>>(), Some(Duration::from_secs(left)), now);
+            locks.add(1, &(0..16).collect::<Vec<_>>(), 0, Some(Duration::from_secs(left)), now);
             assert_eq!(locks.due(now + Duration::from_millis(expected - 1)), []);
-            let token = locks.due(now + Duration::from_millis(expected))[0].1;
+            let token = locks.due(now + Duration::from_millis(expected))[0].token;
             assert_eq!(token.to_string(), "03020100-0504-0706-0809-0a0b0c0d0e0f");
         }
     }
@@ -101,7 +111,7 @@ mod tests {
     #[test]
     fn doubts_last_until_the_lock_is_renewed_or_settled() {
         let (mut locks, now) = (Locks::default(), Instant::now());
-        (1..=5).for_each(|id| locks.add(id, &[0; 16], Some(Duration::ZERO), now));
+        (1..=5).for_each(|id| locks.add(id, &[0; 16], 0, Some(Duration::ZERO), now));
         locks.note(1, Renewal::Failed, now);
         locks.note(2, Renewal::Lost, now);
         assert_eq!(locks.due(now + LONGEST_INTERVAL).len(), 4);

@@ -1,12 +1,11 @@
 //! Asks the broker to renew locks.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use serde_amqp::Value;
 use tokio::time::Instant;
-use uuid::Uuid;
 
-use super::locks::Renewal;
+use super::locks::{Due, Renewal};
 use crate::{
     monitor::{Fault, Reason, unless},
     transport::service_bus::{
@@ -17,6 +16,8 @@ use crate::{
 };
 
 const MOST_IN_A_REQUEST: usize = 500;
+/// Finding many lost locks takes many requests, and meanwhile other locks fall due.
+const LONGEST_SEARCH: Duration = Duration::from_secs(2);
 
 pub struct Renewer {
     client: Arc<Client>,
@@ -39,9 +40,12 @@ impl Renewer {
     }
 
     /// One lost lock may fail a whole request, so such a request is halved until the lost ones stand alone.
-    pub async fn renew(mut self, locks: Vec<(u32, Uuid)>) -> Round {
+    pub async fn renew(mut self, mut locks: Vec<Due>) -> Round {
         let (began, mut outcomes, mut fault) = (Instant::now(), Vec::new(), None);
-        let mut requests: Vec<_> = locks.chunks(MOST_IN_A_REQUEST).collect();
+        // A request goes to one partition.
+        locks.sort_by_key(|lock| lock.partition);
+        let partitions = locks.chunk_by(|one, next| one.partition == next.partition);
+        let mut requests: Vec<_> = partitions.flat_map(|locks| locks.chunks(MOST_IN_A_REQUEST)).collect();
         while let Some(locks) = requests.pop() {
             let answer = match fault {
                 Some(fault) => Err(fault),
@@ -50,25 +54,25 @@ impl Renewer {
             fault = answer.clone().err();
             let outcome = match answer {
                 Ok(Some(())) => Renewal::Renewed,
-                Ok(None) if locks.len() > 1 => {
+                Ok(None) if locks.len() == 1 => Renewal::Lost,
+                Ok(None) if began.elapsed() < LONGEST_SEARCH => {
                     requests.extend(locks.chunks(locks.len().div_ceil(2)));
                     continue;
                 }
-                Ok(None) => Renewal::Lost,
-                Err(_) => Renewal::Failed,
+                Ok(None) | Err(_) => Renewal::Failed,
             };
-            outcomes.extend(locks.iter().map(|&(id, _)| (id, outcome)));
+            outcomes.extend(locks.iter().map(|lock| (lock.id, outcome)));
         }
         Round { renewer: self, began, outcomes, fault }
     }
 
     /// `None` if a lock is lost.
-    async fn request(&mut self, locks: &[(u32, Uuid)]) -> Result<Option<()>, Fault> {
+    async fn request(&mut self, locks: &[Due]) -> Result<Option<()>, Fault> {
         let mut node = match self.node.take().and_then(|mut node| node.is_usable().then_some(node)) {
             Some(node) => node,
             None => Node::attach(&self.client.connection, &format!("{}/$management", self.queue)).await?,
         };
-        let tokens = locks.iter().map(|(_, token)| Value::Uuid(token.into_bytes().into())).collect();
+        let tokens = locks.iter().map(|lock| Value::Uuid(lock.token.into_bytes().into())).collect();
         let properties = [("operation", "com.microsoft:renew-lock"), ("associated-link-name", &self.link_name)];
         let reply = node.request(&properties, map([("lock-tokens", Value::Array(tokens))])).await;
         let reply = unless(Reason::Cancelled, reply)?;
