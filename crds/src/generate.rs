@@ -111,11 +111,15 @@ mod tests {
     }
 
     #[test]
-    fn only_the_transport_type_and_the_two_secrets_are_required() {
+    fn only_the_transport_type_and_two_connection_strings_are_required() {
         let definition = definition().unwrap();
         let spec = &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
         assert_eq!(spec["required"], json!(["database", "transport"]));
-        assert_eq!(spec["properties"]["transport"]["required"], json!(["connectionStringSecretRef", "type"]));
-        assert_eq!(spec["properties"]["database"]["required"], json!(["connectionStringSecretRef"]));
+        assert_eq!(spec["properties"]["transport"]["required"], json!(["type"]));
+        assert_eq!(spec["properties"]["database"].get("required"), None);
+        for part in ["transport", "database"] {
+            let rule = &spec["properties"][part]["x-kubernetes-validations"][0]["rule"];
+            assert_eq!(rule, "has(self.connectionString) != has(self.connectionStringSecretRef)");
+        }
     }
 }

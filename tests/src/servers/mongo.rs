@@ -60,7 +60,13 @@ impl Mongo {
         let hosts: Vec<_> = (0..).zip(addresses).map(|(id, address)| doc! {"_id": id, "host": address}).collect();
         let timing = doc! {"electionTimeoutMillis": 4000, "heartbeatIntervalMillis": 500};
         self.admin(doc! {"replSetInitiate": {"_id": "rs", "members": hosts, "settings": timing}}).await;
-        crate::until("a primary", async || self.admin(doc! {"hello": 1}).await.contains_key("primary")).await;
+        // A member calls itself the primary a moment before it takes writes.
+        crate::until("a primary", async || {
+            let hello = self.admin(doc! {"hello": 1}).await;
+            let is_another = hello.get("primary").is_some_and(|primary| Some(primary) != hello.get("me"));
+            is_another || hello.get_bool("isWritablePrimary").unwrap()
+        })
+        .await;
     }
 
     /// Starts one on `ip`.

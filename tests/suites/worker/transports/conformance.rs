@@ -82,7 +82,7 @@ pub async fn an_unknown_key_is_named_without_its_value(rig: AnyRig) {
 
 /// A worker that holds ten messages which it cannot store.
 pub async fn stuck(rig: &AnyRig, more: &[(&str, &str)]) -> Worker {
-    let worker = rig.worker(&[more, &[("MaximumConcurrencyLevel", "10")]].concat()).await;
+    let worker = rig.worker(&[&[("MaximumConcurrencyLevel", "10")], more].concat()).await;
     rig.mongo.fail("alwaysOn", doc! {"failCommands": ["insert"], "errorCode": 112}).await;
     rig.publish(&Message::many("held", 10)).await;
     worker.wait_for_metric("in_flight_messages", &[], 10).await;

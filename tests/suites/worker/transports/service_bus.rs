@@ -93,7 +93,8 @@ async fn an_outage_that_outlasts_the_link_uses_up_one_delivery() {
     bus.declare_with(&rig.queue, 60, 2, false).await;
     let queue = rig.queue.clone();
     let rig = rig.with(&[("ServiceBus_AuditQueue", &queue)]);
-    let worker = stuck(&rig, &[]).await;
+    // With room in its window, the worker asks for more, and so learns at once that the link has ended.
+    let worker = stuck(&rig, &[("MaximumConcurrencyLevel", "20")]).await;
     bus.stand_in().control(json!({"idleMilliseconds": 1000})).await;
     worker.wait_for_metric("retries_total", &["Transport"], 1).await;
     sleep(Duration::from_secs(6)).await;
