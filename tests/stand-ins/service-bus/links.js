@@ -102,7 +102,9 @@ function deliver(queue) {
   // A message is locked when it is picked, even if the session's window keeps it from being sent.
   const hasCredit = ({ credit, session: { outgoing } }) => credit > outgoing.next_delivery_id - outgoing.next_pending_delivery;
   for (const link of state.isThrottling ? [] : [...queue.receivers]) {
-    for (let lock; hasCredit(link) && links.has(link) && (lock = queue.lockNext(link)); ) {
+    while (hasCredit(link) && links.has(link)) {
+      const lock = queue.lockNext(link);
+      if (!lock) break;
       link.send(queue.encode(lock.message, lock.until), lock.tag, 0).token = lock.token;
       link.lastUse = Date.now();
       if (link.local.attach.snd_settle_mode === 1) queue.complete(lock);

@@ -27,7 +27,7 @@ class Statement:
     arguments: dict[str, int | str] = field(default_factory=dict)
 
 
-def place(parameter: exp.Expression) -> int:
+def place(parameter: exp.Expr) -> int:
     return int(parameter.name.removeprefix("P")) - 1
 
 
@@ -49,7 +49,7 @@ def translate(text: str, database: str) -> list[Statement]:
         raise SqlError(102, f"Incorrect syntax: {error}") from error
 
 
-def statement(tree: exp.Expression, database: str) -> Statement:
+def statement(tree: exp.Expr, database: str) -> Statement:
     if isinstance(tree, exp.Command):
         raise SqlError(102, f"Incorrect syntax near '{tree.name}'.")
     if isinstance(tree, exp.Execute):
@@ -81,12 +81,12 @@ def statement(tree: exp.Expression, database: str) -> Statement:
     return result
 
 
-def sql(tree: exp.Expression | None) -> str:
+def sql(tree: exp.Expr | None) -> str:
     return tree.sql("postgres", identify=True) if tree else ""
 
 
-def rewrite(tree: exp.Expression, database: str, result: Statement) -> None:
-    if isinstance(tree, exp.Create) and "INDEX" in tree.kind:
+def rewrite(tree: exp.Expr, database: str, result: Statement) -> None:
+    if isinstance(tree, exp.Create) and "INDEX" in (tree.kind or ""):
         # PostgreSQL has no clustered index, and names indexes within a schema.
         tree.set("kind", "INDEX")
         tree.this.set("this", None)

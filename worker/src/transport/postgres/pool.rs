@@ -37,7 +37,7 @@ impl Pool {
     pub fn new(server: &Server, files: &TlsFiles) -> anyhow::Result<Self> {
         let (config, files, verify) = server.secured(files);
         let credential = |identity| Credential::new(identity, resource::OPEN_SOURCE_DATABASES, "ConnectionString");
-        let credential = server.identity.as_ref().map(credential).transpose()?;
+        let credential = server.identity.as_deref().map(credential).transpose()?;
         Ok(Self { config, tls: MakeRustlsConnect::new(files.client_config(verify)?), credential, idle: Idle::new() })
     }
 

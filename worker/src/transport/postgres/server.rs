@@ -50,7 +50,7 @@ pub struct Server {
     verify: Verify,
     files: TlsFiles,
     /// If it signs in with Microsoft Entra.
-    pub(super) identity: Option<Identity>,
+    pub(super) identity: Option<Box<Identity>>,
     /// That of a queue whose address names none.
     pub(super) schema: String,
     pub(in crate::transport) ignored_keys: Vec<String>,
@@ -102,7 +102,7 @@ impl Server {
             config,
             verify,
             files,
-            identity,
+            identity: identity.map(Box::new),
             schema: any(&["Queue Schema"]).unwrap_or("public").into(),
             ignored_keys: pairs.unknown_keys(&[&KEYS[..], &Identity::KEYS].concat()),
         })
