@@ -98,8 +98,8 @@ impl Backlog {
     }
 }
 
-/// The span from the first message beyond `after` to the last, which is found in growing steps and then by halving. Sequence
-/// numbers have no gaps, and messages leave in about their order. `peek` gives the first from a number on.
+/// The span from the first message beyond `after` to the last, which is found in growing steps and then by halving.
+/// Sequence numbers have no gaps, and messages leave in about their order. `peek` gives the first from a number on.
 async fn estimate<F>(after: i64, peek: impl Fn(i64) -> F) -> Result<u64, Fault>
 where
     F: Future<Output = Result<Option<i64>, Fault>>,
