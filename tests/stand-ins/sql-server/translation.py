@@ -67,11 +67,11 @@ def statement(tree: exp.Expr, database: str) -> Statement:
         raise SqlError(321, f"{hints - HINTS} is not a recognized table hints option.")
     if "FORCESEEK" in hints and not tree.find(exp.Where):
         raise SqlError(8622, "Query processor could not produce a query plan because of the hints.")
-    alias = tree.args.pop("tables", None)
+    alias = isinstance(tree, exp.Delete) and tree.args.pop("tables", None)
     rewrite(tree, database, result)
     table = tree.find(exp.Table)
     lock = (" FOR UPDATE" if "UPDLOCK" in hints else "") + (" SKIP LOCKED" if "READPAST" in hints else "")
-    if isinstance(tree, exp.Delete) and alias:
+    if alias:
         rows = f"SELECT ctid FROM {sql(table)} {sql(tree.args['where'])}{lock}"
         result.sql = f"DELETE FROM {sql(table)} WHERE ctid = ANY (ARRAY ({rows})) {sql(tree.args.get('returning'))}"
     else:

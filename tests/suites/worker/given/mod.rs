@@ -7,7 +7,7 @@ mod transport;
 
 use std::{panic::AssertUnwindSafe, sync::Arc};
 
-use auditorium_tests::{Rig, process::scratch};
+use auditorium_tests::{Message, Rig, brokers::Transport, process::scratch};
 use futures::FutureExt;
 
 use self::transport::GivenBroker;
@@ -44,6 +44,22 @@ async fn the_transport_conforms() {
     let (name, text) = given("TRANSPORT").zip(given("CONNECTION_STRING")).unwrap_or_else(own);
     let broker = Arc::new(GivenBroker::new(&name, &text));
     run(conforms_as_far_as(broker.clone(), broker.sends_anything), broker.clean_up()).await;
+}
+
+#[tokio::test]
+async fn afterwards_only_the_queues_of_the_suite_are_gone() {
+    for transport in [Transport::ServiceBus, Transport::SqlServer] {
+        let server = transport.start().await;
+        let settings = server.settings(None);
+        let given = GivenBroker::new(&settings[0].1, &settings[1].1);
+        for (broker, queue) in [(&*server, "theirs"), (&given, "ours")] {
+            broker.declare(queue).await;
+            broker.publish(queue, &[Message::good("m")]).await;
+        }
+        given.clean_up().await;
+        server.declare("ours").await;
+        assert_eq!((server.length("theirs").await, server.length("ours").await), (1, 0), "{transport:?}");
+    }
 }
 
 #[tokio::test]
