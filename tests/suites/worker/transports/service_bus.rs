@@ -1,9 +1,12 @@
 //! What is particular to Azure Service Bus.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use auditorium_tests::{
-    Message, Rig,
+    AnyRig, Message, Rig,
     brokers::{Broker, ServiceBus, Transport},
     certificates,
     queue::Queue,
@@ -15,6 +18,18 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::{check, conformance::stuck, rig_on, rig_with_own_database};
+
+async fn rig_with_hand_made_queue(
+    lock_seconds: u32,
+    deliveries: i32,
+    is_partitioned: bool,
+) -> (Arc<ServiceBus>, AnyRig) {
+    let (bus, mut rig) = rig_with_own_database(ServiceBus::start().await).await;
+    rig.queue = unique("by-hand");
+    bus.declare_with(&rig.queue, lock_seconds, deliveries, is_partitioned).await;
+    let queue = rig.queue.clone();
+    (bus, rig.with(&[("ServiceBus_AuditQueue", &queue)]))
+}
 
 #[tokio::test]
 async fn it_conforms() {
@@ -64,11 +79,7 @@ async fn each_way_to_connect_works_and_each_mistake_is_named() {
 /// The queue gives up at the first lock that is lost, and its locks are far shorter than the outage.
 #[tokio::test]
 async fn an_outage_of_the_database_makes_no_dead_letter() {
-    let (bus, mut rig) = rig_with_own_database(ServiceBus::start().await).await;
-    rig.queue = unique("by-hand");
-    bus.declare_with(&rig.queue, 9, 1, true).await;
-    let queue = rig.queue.clone();
-    let rig = rig.with(&[("ServiceBus_AuditQueue", &queue)]);
+    let (bus, rig) = rig_with_hand_made_queue(9, 1, true).await;
     let worker = rig.worker(&[]).await;
     rig.mongo.kill();
     rig.publish(&Message::many("m", 1000)).await;
@@ -88,11 +99,7 @@ async fn an_outage_of_the_database_makes_no_dead_letter() {
 
 #[tokio::test]
 async fn an_outage_that_outlasts_the_link_uses_up_one_delivery() {
-    let (bus, mut rig) = rig_with_own_database(ServiceBus::start().await).await;
-    rig.queue = unique("by-hand");
-    bus.declare_with(&rig.queue, 60, 2, false).await;
-    let queue = rig.queue.clone();
-    let rig = rig.with(&[("ServiceBus_AuditQueue", &queue)]);
+    let (bus, rig) = rig_with_hand_made_queue(60, 2, false).await;
     // With room in its window, the worker asks for more, and so learns at once that the link has ended.
     let worker = stuck(&rig, &[("MaximumConcurrencyLevel", "20")]).await;
     bus.stand_in().control(json!({"idleMilliseconds": 1000})).await;
@@ -108,11 +115,9 @@ async fn an_outage_that_outlasts_the_link_uses_up_one_delivery() {
 
 #[tokio::test]
 async fn with_the_right_listen_alone_the_backlog_and_dead_letters_show_and_can_be_taken() {
-    let (bus, mut rig) = rig_with_own_database(ServiceBus::start().await).await;
-    rig.queue = unique("by-hand");
-    bus.declare_with(&rig.queue, 60, 1, false).await;
+    let (bus, rig) = rig_with_hand_made_queue(60, 1, false).await;
     let (queue, listen) = (rig.queue.clone(), bus.stand_in().plain("listen", bus.stand_in().port));
-    let rig = rig.with(&[("ServiceBus_AuditQueue", &queue), ("ConnectionString", &listen)]);
+    let rig = rig.with(&[("ConnectionString", &listen)]);
     assert!(rig.spawn(&["--setup"], &[]).exit().await.success());
 
     let mut doomed = stuck(&rig, &[]).await;
