@@ -1,13 +1,15 @@
-//! The names of the first release that have moved or changed since. Nothing in this crate uses them.
+//! The names of the first release that have moved or changed since. This crate only fills `Settings::blobs` with one.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
+use auditorium_contract::setting::BLOB_CONNECTION_STRING;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     api::Api,
     bodies::Blobs,
     monitor::{Fault, Monitor},
+    objects::{Account, ContainerSettings},
     outbox::Outbox,
     pipeline::{self, Writer},
     settings::Settings,
@@ -39,6 +41,37 @@ impl Pipeline {
     /// Ingests until `stop`, then stores and acknowledges what it holds.
     pub async fn run(self, stop: CancellationToken) {
         pipeline::run(self.transport, self.writer, self.settings.for_pipeline(), stop).await;
+    }
+}
+
+/// How to reach a container in Blob storage.
+#[derive(Clone)]
+pub struct BlobSettings {
+    /// The storage account.
+    pub account: azure::Account,
+    /// The container's name.
+    pub container: String,
+    /// The deadline of each request.
+    pub timeout: Duration,
+}
+
+impl BlobSettings {
+    pub(crate) fn of(settings: &ContainerSettings) -> Option<Self> {
+        let account = settings.account.as_azure()?.clone();
+        Some(Self { account, container: settings.name.clone(), timeout: settings.timeout })
+    }
+}
+
+impl Blobs {
+    /// Nothing connects yet.
+    pub fn new(settings: &BlobSettings, monitor: Arc<Monitor>) -> anyhow::Result<Self> {
+        let account = Account::azure(settings.account.clone(), BLOB_CONNECTION_STRING);
+        Self::open(&ContainerSettings { account, name: settings.container.clone(), timeout: settings.timeout }, monitor)
+    }
+
+    /// Tries each right that a worker needs to keep the container, if that exists. It leaves nothing behind.
+    pub async fn check(&self) -> Result<(), Fault> {
+        self.check_rights().await.map(drop)
     }
 }
 

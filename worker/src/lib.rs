@@ -10,8 +10,9 @@
 //! outbox                     sends what follows from a stored message
 //! storage                    opens the database, the engine and the bodies together, and looks after them
 //! search                     the query types, and the two engines
-//! store, bodies, transport   MongoDB, Blob storage, and the queueing systems
-//! net                        connection strings, TLS, Microsoft Entra and Azure accounts
+//! store, bodies, transport   MongoDB, the batches of bodies, and the queueing systems
+//! objects                    Blob storage and S3, behind one interface
+//! net                        connection strings, TLS, Microsoft Entra, and Azure and AWS accounts
 //! monitor                    logs, metrics, troubles and probes
 //! memory                     the budget that bounds what each part holds
 //! message                    what a message means; pure
@@ -26,6 +27,7 @@ mod memory;
 pub mod message;
 pub mod monitor;
 mod net;
+mod objects;
 mod otlp;
 pub mod outbox;
 pub mod pipeline;

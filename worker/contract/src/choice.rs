@@ -64,6 +64,32 @@ choice! {
         Database or "Inline",
         /// In Azure Blob Storage.
         Blob or "AzureBlob" or "AzureBlobStorage",
+        /// In Amazon S3, or another server that speaks its protocol.
+        S3 or "AmazonS3" or "AWSS3",
+    }
+}
+
+impl BodyStorageType {
+    /// `Blob` or `S3`, if bodies are uploaded in batches to one of the two.
+    pub fn object_storage(self) -> Option<ArchiveType> {
+        match self {
+            Self::None | Self::Database => None,
+            Self::Blob => Some(ArchiveType::Blob),
+            Self::S3 => Some(ArchiveType::S3),
+        }
+    }
+}
+
+choice! {
+    /// Where the segments of sealed messages are kept.
+    #[derive(Hash)]
+    pub enum ArchiveType {
+        /// In MongoDB.
+        Database,
+        /// In Azure Blob Storage.
+        Blob or "AzureBlob" or "AzureBlobStorage",
+        /// In Amazon S3, or another server that speaks its protocol.
+        S3 or "AmazonS3" or "AWSS3",
     }
 }
 

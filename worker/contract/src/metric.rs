@@ -120,7 +120,7 @@ metrics! {
     DATABASE_CAPABILITY = "database_capability" ["capability"];
     /// Always 1. The labels give this worker's version, where it keeps bodies, and its search engine.
     WORKER_INFO = "worker_info" ["version", "body_storage", "search_engine"];
-    /// How long requests to Blob storage took.
+    /// How long requests to Blob storage or S3 took.
     BLOB_REQUEST_DURATION = "blob_request_duration_seconds" ["operation"];
     /// Searches, by what answered them: the workers' index (`splits`), the database's index of ids (`ids`), its text
     /// index (`one_phase`), or that and the text index of bodies in Blob storage (`two_phases`).

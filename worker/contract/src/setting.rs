@@ -92,14 +92,28 @@ settings! {
     AUDIT_RETENTION_PERIOD = "AuditRetentionPeriod", "7 days";
     /// The size of the largest body that is kept. A message with a larger one is stored without its body.
     MAX_BODY_SIZE_TO_STORE = "MaxBodySizeToStore", "102400 bytes";
+    /// The [storage format](storage.md), 1 or 2. Raising it converts what is stored, and cannot be undone.
+    STORAGE_FORMAT = "StorageFormat", "the newest for a new database; an existing one keeps its own";
 
-    /// Where bodies are kept: nowhere (`None`), in the database (`Database`), or in Azure Blob Storage (`Blob`).
+    /// How long after it was stored a message is sealed into a segment of the archive. It must be 10 s or more.
+    ARCHIVE_AFTER = "Archive/After", "1 hour";
+    /// Where new segments go: into the database (`Database`), Azure Blob Storage (`Blob`), or S3 (`S3`).
+    ARCHIVE_TYPE = "Archive/Type", "`Database`";
+    /// The connection string of the archive's Azure storage account, or [of S3](databases.md#bodies-in-s3). If you
+    /// change the type, keep it set until the last segment there has expired.
+    ARCHIVE_CONNECTION_STRING = "Archive/ConnectionString", "that of the bodies, if it is for the same type";
+    /// The container or bucket for new segments. It is created if it is missing.
+    ARCHIVE_CONTAINER_NAME = "Archive/ContainerName",
+        "that of the bodies, if it is of the same type; otherwise `message-bodies`, but required for Amazon S3";
+
+    /// Where bodies are kept: nowhere (`None`), in the database (`Database`), in Azure Blob Storage (`Blob`), or in S3
+    /// (`S3`).
     BODY_STORAGE_TYPE = "Database/BodyStorageType", "`Database`";
-    /// The connection string of the Azure storage account. If you move away from `Blob`, keep it set until the last
-    /// body there has expired.
-    BLOB_CONNECTION_STRING = "Database/BlobConnectionString", "required for `Blob`";
-    /// The blob container for bodies. It is created if it is missing.
-    BLOB_CONTAINER_NAME = "Database/BlobContainerName", "`message-bodies`";
+    /// The connection string of the Azure storage account, or [of S3](databases.md#bodies-in-s3). If you move away from
+    /// `Blob` or `S3`, keep it set until the last body there has expired.
+    BLOB_CONNECTION_STRING = "Database/BlobConnectionString", "required for `Blob` and `S3`";
+    /// The container or bucket for bodies. It is created if it is missing.
+    BLOB_CONTAINER_NAME = "Database/BlobContainerName", "`message-bodies`, but required for Amazon S3";
     /// The most bodies that go into one blob.
     BODY_WRITER_BATCH_SIZE = "Database/BodyWriterBatchSize", "derived";
     /// The most uploads of blobs that are under way at once.
@@ -113,6 +127,8 @@ settings! {
     SEARCH_CACHE_SIZE = "Search/CacheSize", "`48Mi` with a memory limit of `256Mi`, and more with a larger one";
     /// If `false`, the bodies of new messages are not indexed, so a search finds only their headers.
     SEARCH_BODIES = "EnableFullTextSearchOnBodies", "`true`";
+    /// Any text, such as today's date. Each new value rebuilds the search index once.
+    SEARCH_REBUILD = "Search/Rebuild", "none";
 
     /// If `false`, the worker does not [slow down](databases.md#backpressure) when the database is overloaded.
     BACKPRESSURE_ENABLED = "Backpressure/Enabled", "`true`";
@@ -235,6 +251,10 @@ pub const DEFAULT_METRICS_PORT: u16 = 9090;
 /// The range of [`AUDIT_RETENTION_PERIOD`].
 pub const RETENTION_RANGE: RangeInclusive<Duration> = Duration::from_hours(1)..=Duration::from_hours(365 * 24);
 
+/// The range of [`STORAGE_FORMAT`].
+pub const STORAGE_FORMAT_RANGE: RangeInclusive<u32> = 1..=2;
+/// The range of [`ARCHIVE_AFTER`]. Its end only keeps sums of times from overflowing.
+pub const ARCHIVE_AFTER_RANGE: RangeInclusive<Duration> = Duration::from_secs(10)..=Duration::from_hours(3650 * 24);
 /// The range of [`TRANSPORT_LEASE`].
 pub const LEASE_RANGE: RangeInclusive<Duration> = Duration::from_secs(3)..=Duration::from_hours(1);
 /// The range of [`BACKPRESSURE_WRITE_LATENCY`].

@@ -16,7 +16,7 @@ choice! {
         Primary,
         /// MongoDB.
         Database,
-        /// Uploading to Blob storage.
+        /// Uploading bodies to Blob storage or S3.
         Bodies,
         /// Deleting expired blobs.
         BodyExpiry,
@@ -85,9 +85,9 @@ choice! {
         NotFound,
         /// There is one already.
         Conflict,
-        /// A body is in Blob storage, and the worker has no way there.
+        /// A body is in Blob storage or S3, or a segment in Blob storage, and the worker has no way there.
         BlobConnectionStringMissing,
-        /// A body is in S3, and the worker has no way there.
+        /// A queued message's body or a segment is in S3, and the worker has no way there.
         NoBucket,
         /// A queue does not exist.
         QueueNotFound,

@@ -29,7 +29,7 @@ pub struct Requested {
     pub batch_timeout: Option<Duration>,
     /// The most unacknowledged messages.
     pub concurrency: Option<u32>,
-    /// Present if bodies go to Blob storage.
+    /// Present if bodies go to Blob storage or S3.
     pub body_writer: Option<RequestedBodyWriter>,
 }
 
@@ -57,7 +57,7 @@ pub struct Tuning {
     pub batch_timeout: Tuned<Duration>,
     /// The most unacknowledged messages.
     pub concurrency: Tuned<u32>,
-    /// Present if bodies go to Blob storage.
+    /// Present if bodies go to Blob storage or S3.
     pub body_writer: Option<BodyWriterTuning>,
 }
 

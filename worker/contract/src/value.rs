@@ -60,6 +60,17 @@ pub fn container_name(text: &str) -> Result<String, InvalidValue> {
     is_valid.then_some(name).ok_or_else(|| "use 3 to 63 letters, digits and single dashes between them".into())
 }
 
+/// Reads the name of an S3 bucket, in any case. Every name of an Azure Storage container is one too.
+pub fn bucket_name(text: &str) -> Result<String, InvalidValue> {
+    let name = clean(text).to_lowercase();
+    let is_label = |label: &str| {
+        let is_made_well = label.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+        is_made_well && !label.is_empty() && label.trim_matches('-') == label
+    };
+    let is_valid = (3..=63).contains(&name.len()) && name.split('.').all(is_label);
+    is_valid.then_some(name).ok_or_else(|| "use 3 to 63 letters and digits, with dashes or dots between them".into())
+}
+
 /// Reads items that are split by `,`, `;` or white space.
 pub fn list<T>(text: &str, item: impl Fn(&str) -> Result<T, InvalidValue>) -> Result<Vec<T>, InvalidValue> {
     let items = clean(text).split(|c: char| c == ',' || c == ';' || c.is_whitespace());
@@ -182,6 +193,14 @@ mod tests {
         }
         assert_eq!(size("100kB"), Ok(100_000));
         assert!(size("-1").is_err());
+    }
+
+    #[test]
+    fn a_bucket_may_have_dots_and_dashes_only_inside_its_name() {
+        assert_eq!(bucket_name(" Audit--1.Example\n").unwrap(), "audit--1.example");
+        for text in ["ab", "a..b", "-ab", "ab.", "a-.b", "a_b", "s3://ab", "ab/c"] {
+            assert!(bucket_name(text).is_err(), "{text}");
+        }
     }
 
     #[test]

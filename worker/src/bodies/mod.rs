@@ -1,16 +1,15 @@
-//! Bodies in Azure Blob Storage: one blob for each batch, read by range.
+//! Bodies in Azure Blob Storage or S3: one blob for each batch, read by range.
 //!
 //! A blob's name starts with the time at which its last record expires. So expired blobs, orphans too, are the first
-//! in a listing, and the database need not be asked.
-
-mod container;
+//! in a listing, and the database need not be asked. The archive may share the container: its names start with a
+//! letter, so they come after every blob, and a sweep ends before it has to page through them.
 
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use self::container::Container;
+pub use crate::compat::BlobSettings;
 use crate::{
     message::{
         blob::{BlobName, BlobRange},
@@ -19,7 +18,7 @@ use crate::{
         time::Ticks,
     },
     monitor::{Component, Fault, Monitor, Reason},
-    net::{azure::Account, key_values},
+    objects::{Container, ContainerSettings},
 };
 
 /// Allows for clocks that differ.
@@ -29,42 +28,25 @@ const SWEEP_INTERVAL: Duration = Duration::from_mins(5);
 const NEIGHBOURHOOD: u32 = 256 << 10;
 const PARALLEL_DELETES: usize = 8;
 
-/// How to reach the container.
-#[derive(Clone)]
-pub struct BlobSettings {
-    /// The storage account.
-    pub account: Account,
-    /// The container's name.
-    pub container: String,
-    /// The deadline of each request.
-    pub timeout: Duration,
-}
-
-impl BlobSettings {
-    /// Names the keys of the connection string that have no effect, if there are any. It holds no value.
-    pub(crate) fn warning(&self) -> Option<String> {
-        key_values::warning("Database/BlobConnectionString", &self.account.ignored_keys)
-    }
-}
-
 /// The container of bodies.
 pub struct Blobs {
-    container: Container,
+    container: Arc<dyn Container>,
     monitor: Arc<Monitor>,
 }
 
 impl Blobs {
     /// Nothing connects yet.
-    pub fn new(settings: &BlobSettings, monitor: Arc<Monitor>) -> anyhow::Result<Self> {
-        settings.warning().inspect(|warning| tracing::warn!("{warning}"));
-        Ok(Self { container: Container::new(settings, monitor.clone())?, monitor })
+    pub(crate) fn open(settings: &ContainerSettings, monitor: Arc<Monitor>) -> anyhow::Result<Self> {
+        let ContainerSettings { account, name, timeout } = settings;
+        account.warning().inspect(|warning| tracing::warn!("{warning}"));
+        Ok(Self { container: account.open(name, *timeout, monitor.clone())?, monitor })
     }
 
-    /// What is wrong when a body is in Blob storage and the worker has no way there.
+    /// What is wrong when a body is in Blob storage or S3 and the worker has no way there.
     pub fn not_set() -> Fault {
         Fault::new(
             Reason::BlobConnectionStringMissing,
-            "a body is in Blob storage; set Database/BlobConnectionString until such bodies have expired",
+            "a body is in Blob storage or S3; set Database/BlobConnectionString until such bodies have expired",
         )
     }
 
@@ -115,20 +97,10 @@ impl Blobs {
         self.container.put(&BlobName::new(Ticks::now()).to_string(), Bytes::new()).await
     }
 
-    /// Whether the container is there. A worker creates it with its first upload.
-    pub(crate) async fn exists(&self) -> Result<bool, Fault> {
-        self.container.exists().await
-    }
-
-    /// Tries each right that a worker needs to keep the container, if that exists. It leaves nothing behind.
-    pub async fn check(&self) -> Result<(), Fault> {
-        if !self.exists().await? {
-            return Ok(());
-        }
-        let name = BlobName::new(Ticks::now()).to_string();
-        self.container.put(&name, Bytes::from_static(b"?")).await?;
-        self.container.get(&name, 0..1).await?;
-        self.container.delete(&name).await
+    /// Tries each right that a worker needs to keep the container, and returns whether that exists. A worker creates
+    /// it with its first upload.
+    pub(crate) async fn check_rights(&self) -> Result<bool, Fault> {
+        self.container.check(&BlobName::new(Ticks::now()).to_string()).await
     }
 
     /// Deletes expired blobs for ever. Any number of workers may do so at once.

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use auditorium_contract::choice::ArchiveType;
+
 use super::Worker;
 use crate::{
     api::security::Guard,
-    bodies::BlobSettings,
     monitor::{Component, Fault, Reason},
     storage::Inspection,
     store::Store,
@@ -37,12 +38,17 @@ impl Report {
     }
 }
 
+fn container_finding(exists: bool) -> String {
+    if exists { "it can be written, listed and cleaned" } else { "the container is not created yet" }.into()
+}
+
 impl Worker {
     pub(super) async fn check(&self, notes: &[String]) -> anyhow::Result<()> {
         let (settings, mut report) = (&self.settings, Report::default());
         let unknown_keys = [
             settings.queues.transport.as_ref().and_then(TransportSettings::warning),
-            settings.blobs.as_ref().and_then(BlobSettings::warning),
+            settings.body_container.as_ref().and_then(|container| container.account.warning()),
+            settings.archive.warning(),
         ];
         for note in notes.iter().chain(unknown_keys.iter().flatten()) {
             println!("note    {note}");
@@ -70,13 +76,10 @@ impl Worker {
         }
         self.check_storage(&mut report).await;
         if let Some(blobs) = &self.blobs {
-            let container = async {
-                if !blobs.exists().await? {
-                    return Ok("the container is not created yet".into());
-                }
-                blobs.check().await.map(|()| "it can be written, listed and cleaned".into())
-            };
-            report.add("blob store", container).await;
+            report.add("blob store", async { blobs.check_rights().await.map(container_finding) }).await;
+        }
+        if settings.archive.kind != ArchiveType::Database {
+            report.add("archive", async { settings.archive.check(&self.monitor).await.map(container_finding) }).await;
         }
         if let Some(certificate) = &settings.api.certificate {
             let read =

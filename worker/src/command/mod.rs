@@ -43,7 +43,7 @@ pub struct Arguments {
     /// Rebuild the search index from the stored messages, then exit; ingestion may go on meanwhile
     #[arg(long, conflicts_with_all = ["setup", "setup_and_run", "import_failed_audits", "check"])]
     reindex: bool,
-    /// Try the broker, the database and the blob store, and say what to fix
+    /// Try the broker, the database and any Blob storage or S3, and say what to fix
     #[arg(long, conflicts_with_all = ["setup", "setup_and_run", "import_failed_audits"])]
     check: bool,
     #[arg(long, short, alias = "maint", hide = true)]
@@ -79,7 +79,7 @@ impl Worker {
             .clone()
             .map(|transport| Outbox::with_settings(transport, settings.for_outbox(), monitor.clone()).into());
         let blobs =
-            settings.blobs.as_ref().map(|blobs| Blobs::new(blobs, monitor.clone()).map(Arc::new)).transpose()?;
+            settings.body_container.as_ref().map(|it| Blobs::open(it, monitor.clone()).map(Arc::new)).transpose()?;
         Ok(Self { settings, monitor, transport, outbox, blobs })
     }
 
@@ -111,7 +111,7 @@ pub async fn execute(arguments: Arguments) -> anyhow::Result<()> {
         return Worker::new(settings)?.check(&notes).await;
     }
     logging::start(settings.log_level, settings.log_format);
-    for note in notes {
+    for note in notes.into_iter().chain(settings.archive.warning()) {
         tracing::warn!("{note}");
     }
     let worker = Worker::new(settings)?;

@@ -1,5 +1,6 @@
-//! What the clients of several servers share: connection strings, TLS, Microsoft Entra, and Azure Storage's accounts.
+//! What the clients of several servers share: connection strings, TLS, Microsoft Entra, and Azure and AWS accounts.
 
+pub mod aws;
 pub mod azure;
 pub mod entra;
 pub mod key_values;

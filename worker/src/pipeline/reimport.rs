@@ -1,6 +1,5 @@
 //! Puts failed imports through ingestion again. It is safe to repeat, and to run on several workers at once.
 
-use auditorium_contract::choice::BodyStorageType;
 use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::watch;
@@ -68,7 +67,7 @@ impl Reimport {
     async fn write(&self, batch: Vec<(String, Entry)>) -> Result<(), Fault> {
         let (mut ids, mut entries): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
         let storage = &self.writer.storage;
-        if let Some(blobs) = storage.blobs.as_ref().filter(|_| self.keeping.bodies == BodyStorageType::Blob) {
+        if let Some(blobs) = storage.blobs.as_ref().filter(|_| self.keeping.bodies.object_storage().is_some()) {
             blobs.put(entries.iter_mut().filter_map(Entry::record_mut).collect()).await;
         }
         let refused: Vec<_> = self.writer.write(entries).await.iter().map(ToString::to_string).collect();

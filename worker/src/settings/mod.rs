@@ -2,6 +2,7 @@
 
 mod api;
 mod environment;
+mod objects;
 pub(crate) mod otlp;
 mod parts;
 mod storage;
@@ -26,6 +27,7 @@ use crate::{
     message::record::Keeping,
     monitor::logging::LogFormat,
     net::tls::TlsFiles,
+    objects::{ArchiveSettings, ContainerSettings},
     search::SearchSettings,
     store::DatabaseSettings,
     transport::TransportSettings,
@@ -68,10 +70,18 @@ pub struct Settings {
     pub queues: QueueSettings,
     /// The database.
     pub database: DatabaseSettings,
-    /// Blob storage, if a connection string is set.
+    /// The storage format, if the user chose one.
+    pub storage_format: Option<i32>,
+    /// The container or bucket of bodies, if a connection string is set.
+    pub body_container: Option<ContainerSettings>,
+    /// The same as the first release gave it, if it is in Blob storage.
     pub blobs: Option<BlobSettings>,
+    /// When messages are sealed, and where they go then.
+    pub archive: ArchiveSettings,
     /// How records are made findable.
     pub search: SearchSettings,
+    /// Each new value asks for one rebuilding of the index.
+    pub search_rebuild: Option<String>,
     /// What counts as pressure, unless backpressure is off.
     pub backpressure: Option<Thresholds>,
     /// What is kept of a message.
@@ -123,13 +133,18 @@ impl Settings {
         let instance_name = instance_name.unwrap_or("Particular.ServiceControl.Audit".into());
         let keeping = storage::keeping(environment)?;
         let memory = memory(environment)?;
+        let body_container = objects::bodies(environment, keeping.bodies)?;
         Ok(Self {
             instance_id: environment.text(INSTANCE_ID).unwrap_or_else(|| instance_name.clone()),
             instance_name,
             queues: queues(environment)?,
             database: storage::database(environment)?,
-            blobs: storage::blobs(environment, keeping.bodies)?,
+            storage_format: storage::format(environment)?,
+            blobs: body_container.as_ref().and_then(BlobSettings::of),
+            archive: objects::archive(environment, body_container.as_ref())?,
+            body_container,
             search: storage::search(environment, &memory)?,
+            search_rebuild: environment.text(SEARCH_REBUILD),
             memory,
             backpressure: storage::backpressure(environment)?,
             keeping,
@@ -204,7 +219,7 @@ fn tuning(environment: &Environment, bodies: BodyStorageType) -> Result<Tuning> 
         writers: environment.count(MAX_PARALLEL_WRITERS, tuning::WRITERS_RANGE)?,
         batch_timeout: environment.duration(BATCH_TIMEOUT, tuning::BATCH_TIMEOUT_RANGE)?,
         concurrency: environment.count(MAXIMUM_CONCURRENCY_LEVEL, 1..=u32::MAX)?,
-        body_writer: (bodies == BodyStorageType::Blob).then_some(body_writer),
+        body_writer: bodies.object_storage().map(|_| body_writer),
     }))
 }
 
@@ -212,7 +227,7 @@ fn tuning(environment: &Environment, bodies: BodyStorageType) -> Result<Tuning> 
 mod tests {
     use super::*;
 
-    fn read(more: &[(&str, &str)]) -> Result<Settings> {
+    pub(super) fn read(more: &[(&str, &str)]) -> Result<Settings> {
         let least = [
             ("TRANSPORTTYPE", "RabbitMQ.QuorumConventionalRouting"),
             ("CONNECTIONSTRING", "host=mq"),
@@ -247,6 +262,18 @@ mod tests {
         assert!(refusal("HTTPS_ENABLED", "true").contains("Https.CertificatePath is required"));
         let plain = [("AUTHENTICATION_ENABLED", "true"), ("AUTHENTICATION_AUTHORITY", "http://id")];
         assert!(read(&plain).err().unwrap().to_string().contains("RequireHttpsMetadata"));
+    }
+
+    #[test]
+    fn the_format_and_the_rebuilding_are_unset_unless_they_are_given() {
+        let passed_on = |more| {
+            let settings = read(more).unwrap();
+            (settings.for_storage().format, settings.for_storage().rebuild.map(str::to_owned))
+        };
+        assert_eq!(passed_on(&[("SEARCH_REBUILD", " ")]), (None, None));
+        let given = [("STORAGEFORMAT", "2\n"), ("SEARCH_REBUILD", " after the restore\n")];
+        assert_eq!(passed_on(&given), (Some(2), Some("after the restore".into())));
+        assert!(refusal("STORAGEFORMAT", "3").ends_with("use a whole number from 1 to 2"));
     }
 
     #[test]

@@ -42,8 +42,11 @@ impl Settings {
             ingests: self.queues.ingests,
             database: &self.database,
             search: self.search,
-            blob_container: self.blobs.as_ref().map(|blobs| blobs.container.as_str()),
+            blob_container: self.body_container.as_ref().map(|container| container.name.as_str()),
             retention: self.keeping.retention,
+            archive: &self.archive,
+            format: self.storage_format,
+            rebuild: self.search_rebuild.as_deref(),
         }
     }
 }

@@ -9,15 +9,8 @@ use auditorium_contract::{
     value::{self, InvalidValue},
 };
 
-use super::{Environment, HOUR, Result, SECOND, SettingError, required};
-use crate::{
-    bodies::BlobSettings,
-    memory::Budget,
-    message::record::Keeping,
-    net::azure::{Account, Service},
-    search::SearchSettings,
-    store::DatabaseSettings,
-};
+use super::{Environment, HOUR, Result, SECOND, required};
+use crate::{memory::Budget, message::record::Keeping, search::SearchSettings, store::DatabaseSettings};
 
 pub fn database(environment: &Environment) -> Result<DatabaseSettings> {
     let name = |text: &str| match text.len() < 64 && !text.contains(['/', '\\', '.', ' ', '"', '$']) {
@@ -34,7 +27,7 @@ pub fn database(environment: &Environment) -> Result<DatabaseSettings> {
 }
 
 /// ServiceControl allows 0, and takes it for the default.
-fn write_timeout(environment: &Environment) -> Result<Duration> {
+pub fn write_timeout(environment: &Environment) -> Result<Duration> {
     Ok(SECOND * environment.count(WRITE_TIMEOUT, 0..=3600)?.filter(|&seconds| seconds > 0).unwrap_or(60))
 }
 
@@ -54,13 +47,8 @@ pub fn keeping(environment: &Environment) -> Result<Keeping> {
     })
 }
 
-pub fn blobs(environment: &Environment, bodies: BodyStorageType) -> Result<Option<BlobSettings>> {
-    let container = environment.read(BLOB_CONTAINER_NAME, value::container_name)?.unwrap_or("message-bodies".into());
-    match environment.secret(BLOB_CONNECTION_STRING, |text| Account::parse(text, Service::BLOB))? {
-        Some(account) => Ok(Some(BlobSettings { account, container, timeout: write_timeout(environment)? })),
-        None if bodies == BodyStorageType::Blob => Err(SettingError::Missing(BLOB_CONNECTION_STRING)),
-        None => Ok(None),
-    }
+pub fn format(environment: &Environment) -> Result<Option<i32>> {
+    Ok(environment.count(STORAGE_FORMAT, STORAGE_FORMAT_RANGE)?.map(u32::cast_signed))
 }
 
 pub fn search(environment: &Environment, memory: &Budget) -> Result<SearchSettings> {

@@ -1,4 +1,4 @@
-//! Knows whether any stored message has its body in Blob storage, without reading the messages each time.
+//! Knows whether any stored message has its body in Blob storage or S3, without reading the messages each time.
 //!
 //! A note in `meta` says until when such bodies live. The first release kept no note, and no index finds its Blob
 //! bodies, so what it stored is searched once: from the latest expiry down, a span of expiry times at a step.
@@ -162,7 +162,7 @@ impl BlobBodies {
 fn unreadable(until: Option<DateTime>) -> Option<Fault> {
     let until = until.map(|until| Ticks::from_unix_millis(until.timestamp_millis())).filter(|it| *it > Ticks::now())?;
     let message = format!(
-        "bodies in Blob storage cannot be read; put Database/BlobConnectionString back until they expire at {until}"
+        "bodies in Blob storage or S3 cannot be read; put Database/BlobConnectionString back until they expire at {until}"
     );
     Some(Fault::new(Reason::BlobConnectionStringMissing, message))
 }

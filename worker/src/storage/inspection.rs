@@ -45,12 +45,14 @@ impl Inspection<'_> {
     /// For a worker that has no way to Blob storage.
     pub async fn bodies(&self) -> Result<String, Fault> {
         if !self.has_records().await? {
-            return Ok("none is in Blob storage".into());
+            return Ok("none is in Blob storage or S3".into());
         }
         match BlobBodies::new(self.store.clone()).inspect(SEARCH_TIME).await? {
             (Some(fault), _) => Err(fault),
-            (None, true) => Ok("none is in Blob storage".into()),
-            (None, false) => Ok("none was found in Blob storage so far; a running worker searches the rest".into()),
+            (None, true) => Ok("none is in Blob storage or S3".into()),
+            (None, false) => {
+                Ok("none was found in Blob storage or S3 so far; a running worker searches the rest".into())
+            }
         }
     }
 

@@ -18,6 +18,7 @@ use crate::{
     bodies::Blobs,
     message::{Audit, record::Record},
     monitor::{Component, Fault, Monitor},
+    objects::ArchiveSettings,
     search::{
         Engine, SearchSettings, coverage::Coverage, database::DatabaseEngine, rereading::RecordSource,
         splits::SplitEngine,
@@ -34,9 +35,14 @@ pub(crate) struct StorageSettings<'a> {
     pub ingests: bool,
     pub database: &'a DatabaseSettings,
     pub search: SearchSettings,
-    /// Present if Blob storage can be reached.
+    /// Present if the bodies' container or bucket can be reached.
     pub blob_container: Option<&'a str>,
     pub retention: Duration,
+    pub archive: &'a ArchiveSettings,
+    /// The storage format that the user asks for.
+    pub format: Option<i32>,
+    /// Each new value asks for one rebuilding of the index.
+    pub rebuild: Option<&'a str>,
 }
 
 /// The database, the search engine on top of it, and the blobs beside it.

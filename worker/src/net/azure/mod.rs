@@ -1,6 +1,6 @@
 //! What Blob storage and Storage Queues share: the account, signing in, the connections, and what a refusal means.
 //!
-//! The Azure SDK is frozen upstream. It is used only here, in `bodies::container` and in `transport::storage_queues`.
+//! The Azure SDK is frozen upstream. It is used only here, in `objects::blob` and in `transport::storage_queues`.
 
 mod account;
 mod http;
@@ -30,6 +30,11 @@ impl Service {
     /// Storage Queues.
     pub const QUEUE: Self =
         Self { word: "Queue", name: "Azure Storage Queues", emulator_port: 10001, setting: "ConnectionString" };
+
+    /// The same service, where its connection string is the value of `setting`.
+    pub(crate) fn set_by(self, setting: &'static str) -> Self {
+        Self { setting, ..self }
+    }
 
     /// Waits for the answer to a request.
     pub async fn answer<T>(

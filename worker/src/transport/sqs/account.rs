@@ -1,20 +1,16 @@
 //! Amazon SQS connection strings, and the names of queues.
 
 use auditorium_contract::value::{self, InvalidValue};
-use secrecy::SecretString;
 
 use crate::{
     monitor::{Fault, Reason},
-    net::key_values::KeyValues,
+    net::{aws::SignIn, key_values::KeyValues},
 };
 
 const LONGEST_NAME: usize = 80;
 pub const FIFO: &str = ".fifo";
 /// Endpoints need `TopicNamePrefix`, and auditing does not.
-const KEYS: [&str; 9] = [
-    "AccessKeyId",
-    "SecretAccessKey",
-    "Region",
+const KEYS: [&str; 6] = [
     "QueueNamePrefix",
     "TopicNamePrefix",
     "S3BucketForLargeMessages",
@@ -26,9 +22,7 @@ const KEYS: [&str; 9] = [
 /// Whose queues, and how they are used.
 #[derive(Clone)]
 pub struct Account {
-    /// An access key's id and secret. Without one, the SDK finds the pod's or the machine's identity.
-    pub(super) key: Option<(String, SecretString)>,
-    pub(super) region: Option<String>,
+    pub(super) sign_in: SignIn,
     queue_prefix: String,
     pub(super) bucket: Option<String>,
     pub(super) key_prefix: String,
@@ -42,21 +36,16 @@ impl Account {
     /// Reads a connection string, which may be empty. The error quotes none of it.
     pub fn parse(text: &str) -> Result<Self, InvalidValue> {
         let pairs = KeyValues::parse(text)?;
-        let key = match (pairs.get("AccessKeyId"), pairs.get("SecretAccessKey")) {
-            (Some(id), Some(secret)) => Some((id.into(), secret.into())),
-            (None, None) => None,
-            _ => return Err("give both AccessKeyId and SecretAccessKey, or neither".into()),
-        };
+        let sign_in = SignIn::read(&pairs)?;
         let reserved = pairs.read("ReservedBytesInMessageSize", value::count)?.unwrap_or(0);
         Ok(Self {
-            key,
-            region: pairs.get("Region").map(str::to_lowercase),
+            sign_in,
             queue_prefix: pairs.get("QueueNamePrefix").unwrap_or("").into(),
             bucket: pairs.get("S3BucketForLargeMessages").map(str::to_owned),
             key_prefix: pairs.get("S3KeyPrefix").unwrap_or("").into(),
             wraps: pairs.read("DoNotWrapOutgoingMessages", value::boolean)? != Some(true),
             reserved_bytes: reserved as usize,
-            ignored_keys: pairs.unknown_keys(&KEYS),
+            ignored_keys: pairs.unknown_keys(&[&SignIn::KEYS[..], &KEYS].concat()),
         })
     }
 

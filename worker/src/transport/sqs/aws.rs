@@ -3,17 +3,18 @@
 use std::time::Duration;
 
 use aws_config::{
-    BehaviorVersion, Region, environment::EnvironmentVariableRegionProvider, meta::region::RegionProviderChain,
-    timeout::TimeoutConfig,
+    environment::EnvironmentVariableRegionProvider, meta::region::RegionProviderChain, timeout::TimeoutConfig,
 };
 use aws_sdk_sqs::{
-    config::{Credentials, StalledStreamProtectionConfig, http::HttpResponse},
+    config::{StalledStreamProtectionConfig, http::HttpResponse},
     error::{ProvideErrorMetadata, SdkError},
 };
-use secrecy::ExposeSecret;
 
 use super::Account;
-use crate::monitor::{Fault, Reason};
+use crate::{
+    monitor::{Fault, Reason},
+    net::aws::unanswered,
+};
 
 /// Longer than a long poll.
 const TIME_LIMIT: Duration = Duration::from_secs(30);
@@ -26,25 +27,15 @@ pub struct Clients {
 impl Clients {
     pub async fn new(account: &Account) -> Result<Self, Fault> {
         let timeouts = TimeoutConfig::builder().operation_timeout(TIME_LIMIT).build();
-        let mut loader = aws_config::defaults(BehaviorVersion::latest()).timeout_config(timeouts);
-        let named = account.region.clone().map(Region::new);
-        let regions = match &account.key {
-            Some((id, secret)) => {
-                loader = loader.credentials_provider(Credentials::new(
-                    id,
-                    secret.expose_secret(),
-                    None,
-                    None,
-                    "ConnectionString",
-                ));
-                RegionProviderChain::first_try(named).or_else(EnvironmentVariableRegionProvider::new())
-            }
+        let named = account.sign_in.region.clone();
+        let regions = match account.sign_in.has_key() {
+            true => RegionProviderChain::first_try(named).or_else(EnvironmentVariableRegionProvider::new()),
             // ServiceControl ignores `Region` without a key, so it must not displace what worked there.
-            None => RegionProviderChain::first_try(EnvironmentVariableRegionProvider::new())
+            false => RegionProviderChain::first_try(EnvironmentVariableRegionProvider::new())
                 .or_else(named)
                 .or_default_provider(),
         };
-        let config = loader.region(regions).load().await;
+        let config = account.sign_in.loader().timeout_config(timeouts).region(regions).load().await;
         if config.region().is_none() {
             return Err(Fault::new(Reason::Error, "no AWS region is known; add Region to ConnectionString"));
         }
@@ -60,10 +51,8 @@ impl Clients {
 impl<E: ProvideErrorMetadata + std::error::Error + 'static> From<SdkError<E, HttpResponse>> for Fault {
     fn from(error: SdkError<E, HttpResponse>) -> Self {
         let Some(status) = error.raw_response().map(|response| response.status().as_u16()) else {
-            let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-            let reason = if matches!(error, SdkError::TimeoutError(_)) { Reason::Timeout } else { Reason::Unreachable };
-            let cause = causes.last().map(ToString::to_string).unwrap_or_default();
-            return Self::new(reason, format_args!("cannot reach AWS: {}", cause.lines().next().unwrap_or("")));
+            let (reason, cause) = unanswered(&error);
+            return Self::new(reason, format_args!("cannot reach AWS: {cause}"));
         };
         refusal(status, error.code().unwrap_or(""))
     }

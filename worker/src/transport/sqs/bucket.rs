@@ -2,16 +2,14 @@
 
 use aws_sdk_s3::{
     Client,
-    types::{
-        BucketLifecycleConfiguration, CreateBucketConfiguration, ExpirationStatus, LifecycleExpiration, LifecycleRule,
-        LifecycleRuleFilter,
-    },
+    types::{BucketLifecycleConfiguration, ExpirationStatus, LifecycleExpiration, LifecycleRule, LifecycleRuleFilter},
 };
 use bytes::Bytes;
 
 use super::RETENTION_DAYS;
 use crate::{
     monitor::{Fault, Reason, unless},
+    net::aws::create_bucket,
     transport::polling::{Reserved, Room},
 };
 
@@ -38,11 +36,7 @@ impl Bucket {
         if unless(Reason::NotFound, unless(Reason::AccessRefused, look))?.is_some() {
             return Ok(());
         }
-        // S3 refuses to be told its first region.
-        let region = self.client.config().region().map(AsRef::as_ref).filter(|&region| region != "us-east-1");
-        let place =
-            region.map(|region| CreateBucketConfiguration::builder().location_constraint(region.into()).build());
-        self.client.create_bucket().bucket(&self.name).set_create_bucket_configuration(place).send().await?;
+        create_bucket(&self.client, &self.name).send().await?;
         let rule = LifecycleRule::builder()
             .id(RULE)
             .status(ExpirationStatus::Enabled)
