@@ -72,6 +72,14 @@ pub fn one_connection_string(schema: &mut Schema) {
     )(schema);
 }
 
+/// The same, where it may give none.
+pub fn at_most_one_connection_string(schema: &mut Schema) {
+    rule(
+        "!has(self.connectionString) || !has(self.connectionStringSecretRef)",
+        "set either connectionStringSecretRef or connectionString, not both",
+    )(schema);
+}
+
 /// A key of a Secret.
 pub fn secret_key(schema: &mut Schema) {
     schema.insert("maxLength".into(), 253.into());

@@ -129,7 +129,7 @@ pub struct TuningStatus {
     pub batch_timeout: String,
     /// The most messages received and not yet acknowledged.
     pub maximum_concurrency_level: u32,
-    /// The sizes of uploads, if bodies go to Blob storage.
+    /// The sizes of uploads, if bodies go to Blob storage or S3.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub body_writer: Option<BodyWriterStatus>,
 }

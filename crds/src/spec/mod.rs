@@ -10,7 +10,10 @@ mod secrets;
 mod storage;
 mod transport;
 
-use auditorium_contract::{choice::LogLevel, setting::RETENTION_RANGE};
+use auditorium_contract::{
+    choice::LogLevel,
+    setting::{RETENTION_RANGE, STORAGE_FORMAT_RANGE},
+};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -71,6 +74,17 @@ pub struct AuditInstanceSpec {
     /// How message bodies are stored.
     #[serde(default)]
     pub body_storage: BodyStorage,
+
+    /// The format in which messages are stored. If it is not set, a new database gets the newest, and an existing one
+    /// keeps its own. Raising it converts what is stored, and cannot be undone.
+    #[schemars(transform = rules::within(STORAGE_FORMAT_RANGE))]
+    #[schemars(transform = rules::rule("self >= oldSelf", "cannot be lowered, as what is stored is not converted back"))]
+    pub storage_format: Option<u32>,
+
+    /// When older messages are sealed into large segments, and where those are kept. It needs storage format 2 and the
+    /// search engine Worker.
+    #[schemars(transform = rules::at_most_one_connection_string)]
+    pub archive: Option<Archive>,
 
     /// How messages are made searchable.
     #[serde(default)]

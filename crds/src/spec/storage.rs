@@ -1,8 +1,8 @@
 //! Where messages go, and how they are found.
 
 use auditorium_contract::{
-    choice::{BodyStorageType, Product, SearchEngine},
-    setting::WRITE_TIMEOUT_RANGE,
+    choice::{ArchiveType, BodyStorageType, Product, SearchEngine},
+    setting::{ARCHIVE_AFTER_RANGE, WRITE_TIMEOUT_RANGE},
     tuning::BODY_BATCH_TIMEOUT_RANGE,
 };
 use schemars::JsonSchema;
@@ -45,8 +45,8 @@ pub struct Database {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct BodyStorage {
-    /// Where the bodies of new messages go: into the database, into Azure Blob Storage, or nowhere. Bodies that are
-    /// already stored stay readable when you change it.
+    /// Where the bodies of new messages go: into the database, into Azure Blob Storage, into S3, or nowhere. Bodies
+    /// that are already stored stay readable when you change it, as long as `blob` stays.
     #[serde(rename = "type")]
     #[schemars(transform = rules::choice(BodyStorageType::NAMES))]
     pub storage_type: String,
@@ -55,12 +55,12 @@ pub struct BodyStorage {
     #[schemars(transform = rules::size)]
     pub max_body_size: Scalar,
 
-    /// The Azure Blob Storage container, which the type Blob needs. If you change to another type, keep this until the
-    /// last body in the container has expired.
+    /// The Azure Blob Storage container or the S3 bucket, which the types Blob and S3 need. If you change to another
+    /// type, keep this until the last body there has expired.
     #[schemars(transform = rules::one_connection_string)]
     pub blob: Option<Blob>,
 
-    /// How bodies are batched for upload to Blob storage. A size that you set here replaces the one derived from
+    /// How bodies are batched for upload to Blob storage or S3. A size that you set here replaces the one derived from
     /// `targetMessageIngestionRate`.
     pub writer: Option<BodyWriter>,
 }
@@ -71,21 +71,52 @@ impl Default for BodyStorage {
     }
 }
 
-/// An Azure Blob Storage container.
+/// An Azure Blob Storage container, or an S3 bucket.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Blob {
-    /// The Secret key that holds the storage account's connection string, with an account key or a shared access
-    /// signature.
+    /// The Secret key that holds the connection string: for Azure with an account key or a shared access signature, and
+    /// for S3 with `AccessKeyId`, `SecretAccessKey`, and `Region` or `ServiceUrl`.
     #[serde(default, skip_serializing_if = "SecretKeyRef::is_empty")]
     pub connection_string_secret_ref: SecretKeyRef,
 
     /// The connection string itself, in place of `connectionStringSecretRef`, such as
-    /// `https://shop.blob.core.windows.net`.
+    /// `https://shop.blob.core.windows.net` or `Region=eu-west-1`.
     #[schemars(transform = rules::no_secret)]
     pub connection_string: Option<String>,
 
-    /// The container, which is created if it is missing. The default is message-bodies.
+    /// The container or bucket, which is created if it is missing. The default is message-bodies, but Amazon S3 needs a
+    /// name of your own.
+    pub container_name: Option<String>,
+}
+
+/// Where older messages are kept.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Archive {
+    /// How long after it was ingested a message is sealed into a segment. The default is 1h.
+    #[schemars(transform = rules::duration(ARCHIVE_AFTER_RANGE, "1h"))]
+    pub after: Option<Scalar>,
+
+    /// Where new segments go: into the database, into Azure Blob Storage, or into S3. Older segments stay readable when
+    /// you change it, as long as their connection string stays, here or in `bodyStorage.blob`.
+    #[serde(rename = "type", default = "in_the_database")]
+    #[schemars(transform = rules::choice(ArchiveType::NAMES))]
+    pub archive_type: String,
+
+    /// The Secret key that holds the connection string of Blob storage or S3. The default is that of
+    /// `bodyStorage.blob`, if it is for the same type.
+    #[serde(default, skip_serializing_if = "SecretKeyRef::is_empty")]
+    pub connection_string_secret_ref: SecretKeyRef,
+
+    /// The connection string itself, in place of `connectionStringSecretRef`, such as
+    /// `https://shop.blob.core.windows.net` or `Region=eu-west-1`.
+    #[schemars(transform = rules::no_secret)]
+    pub connection_string: Option<String>,
+
+    /// The container or bucket for new segments, which is created if it is missing. The default is that of
+    /// `bodyStorage.blob`, if it is of the same type. Otherwise it is message-bodies, but Amazon S3 needs a name of your
+    /// own.
     pub container_name: Option<String>,
 }
 
@@ -123,12 +154,19 @@ pub struct Search {
     /// default is 48Mi with a limit of 256Mi, and grows with the limit.
     #[schemars(transform = rules::size)]
     pub cache_size: Option<Scalar>,
+
+    /// Any text or number, such as today's date. Each new value rebuilds the search index once.
+    pub rebuild: Option<Scalar>,
 }
 
 impl Default for Search {
     fn default() -> Self {
-        Self { engine: SearchEngine::Worker.to_string(), bodies: true, cache_size: None }
+        Self { engine: SearchEngine::Worker.to_string(), bodies: true, cache_size: None, rebuild: None }
     }
+}
+
+fn in_the_database() -> String {
+    ArchiveType::Database.to_string()
 }
 
 fn auto() -> String {

@@ -4,6 +4,7 @@ mod api;
 pub mod environment;
 mod field;
 mod identity;
+mod objects;
 mod pod_template;
 mod resources;
 mod scaling;
@@ -161,6 +162,13 @@ mod tests {
         let spec = json!({"targetMessageIngestionRate": 2000, "bodyStorage": {"type": "blob", "blob": blob}});
         let names = [BODY_STORAGE_TYPE, BLOB_CONTAINER_NAME, BODY_WRITER_BATCH_SIZE, MAXIMUM_CONCURRENCY_LEVEL];
         assert_eq!(names.map(|name| value(spec.clone(), name).unwrap()), ["Blob", "bodies", "200", "2490"]);
+    }
+
+    #[test]
+    fn the_format_and_the_rebuilding_are_passed_on() {
+        assert_eq!(value(json!({"storageFormat": 2}), STORAGE_FORMAT).unwrap(), "2");
+        let rebuild = |given| value(json!({"search": {"rebuild": given}}), SEARCH_REBUILD);
+        assert_eq!([json!(7), json!(" 7\n"), json!(" ")].map(rebuild), [Some("7".into()), Some("7".into()), None]);
     }
 
     #[test]

@@ -3,16 +3,23 @@
 use std::str::FromStr;
 
 use auditorium_contract::{
-    choice::{BodyStorageType, LogLevel, Product, SearchEngine},
+    choice::{LogLevel, Product, SearchEngine},
     setting::*,
     transport::TransportType,
     tuning::{BATCH_TIMEOUT_RANGE, BODY_BATCH_TIMEOUT_RANGE, Requested, RequestedBodyWriter, Tuning, tune},
-    value::{container_name, show_duration},
+    value::{clean, show_duration},
 };
-use auditorium_crds::{AuditInstanceSpec, Backpressure, BodyStorage, Database, Search, Transport};
+use auditorium_crds::{AuditInstanceSpec, Backpressure, Database, Search, Transport};
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 
-use super::{DRAIN_TIME, Environment, api::set_api, field::*, identity::set_identity, pod_template};
+use super::{
+    DRAIN_TIME, Environment,
+    api::set_api,
+    field::*,
+    identity::set_identity,
+    objects::{body_storage_type, set_archive, set_bodies},
+    pod_template,
+};
 use crate::{
     instance::{Instance, InvalidSpec},
     queues::Queue,
@@ -41,7 +48,7 @@ pub fn tuning(spec: &AuditInstanceSpec) -> Result<Tuning> {
             duration(BATCH_TIMEOUT_RANGE),
         )?,
         concurrency: ingestion.maximum_concurrency_level,
-        body_writer: (body_storage_type(&spec.body_storage)? == BodyStorageType::Blob).then_some(body_writer),
+        body_writer: body_storage_type(&spec.body_storage)?.object_storage().map(|_| body_writer),
     }))
 }
 
@@ -58,6 +65,10 @@ pub fn environment(instance: &Instance, spec: AuditInstanceSpec, tuning: &Tuning
     spec.identity.into_iter().for_each(|identity| set_identity(&mut env, identity));
     set_transport(&mut env, spec.transport)?;
     set_database(&mut env, spec.database)?;
+    env.set_optional(STORAGE_FORMAT, spec.storage_format);
+    if let Some(archive) = spec.archive {
+        set_archive(&mut env, archive, &spec.body_storage)?;
+    }
     set_bodies(&mut env, spec.body_storage)?;
     set_search(&mut env, spec.search)?;
     set_backpressure(&mut env, spec.backpressure)?;
@@ -132,32 +143,12 @@ fn set_database(env: &mut Environment, database: Database) -> Result {
     Ok(())
 }
 
-fn body_storage_type(bodies: &BodyStorage) -> Result<BodyStorageType> {
-    read("bodyStorage.type", &bodies.storage_type, |text| match text.parse()? {
-        BodyStorageType::Blob if bodies.blob.is_none() => {
-            Err("it needs spec.bodyStorage.blob.connectionStringSecretRef".into())
-        }
-        usable => Ok(usable),
-    })
-}
-
-fn set_bodies(env: &mut Environment, bodies: BodyStorage) -> Result {
-    env.set(BODY_STORAGE_TYPE, body_storage_type(&bodies)?);
-    env.set(MAX_BODY_SIZE_TO_STORE, read("bodyStorage.maxBodySize", bodies.max_body_size, size)?);
-    if let Some(blob) = bodies.blob {
-        env.set_connection_string(BLOB_CONNECTION_STRING, blob.connection_string, blob.connection_string_secret_ref);
-        env.set_optional(
-            BLOB_CONTAINER_NAME,
-            read_optional("bodyStorage.blob.containerName", blob.container_name, container_name)?,
-        );
-    }
-    Ok(())
-}
-
 fn set_search(env: &mut Environment, search: Search) -> Result {
     env.set(SEARCH_ENGINE, read("search.engine", search.engine, SearchEngine::from_str)?);
     env.set_optional(SEARCH_CACHE_SIZE, read_optional("search.cacheSize", search.cache_size, size)?);
     env.set(SEARCH_BODIES, search.bodies);
+    let rebuild = search.rebuild.map(|value| value.to_string());
+    env.set_optional(SEARCH_REBUILD, rebuild.as_deref().map(clean).filter(|text| !text.is_empty()));
     Ok(())
 }
 
