@@ -206,6 +206,56 @@ spec:
                         type: object
                     type: object
                 type: object
+              archive:
+                description: When older messages are sealed into large segments, and where those are kept. It needs storage format 2 and the search engine Worker.
+                properties:
+                  after:
+                    description: How long after it was ingested a message is sealed into a segment. The default is 1h. Must be a duration from 10s to 3650d, such as 1h.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a duration from 10s to 3650d, such as 1h
+                      rule: 'type(self) == int ? self >= 1 : self.matches(''^[^-]*[1-9]'')'
+                  connectionString:
+                    description: The connection string itself, in place of `connectionStringSecretRef`, such as `https://shop.blob.core.windows.net` or `Region=eu-west-1`. Must be free of passwords, keys and signatures, which belong in a Secret.
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must not be empty
+                      rule: self.trim() != ''
+                    - message: must be free of passwords, keys and signatures, which belong in a Secret
+                      rule: '!self.matches(''(?i)(password|pwd|psw|secret|secretvalue|signature|sig|account *key|access *key) *=|://[^/@]*:[^@]*@|session_token'')'
+                  connectionStringSecretRef:
+                    description: The Secret key that holds the connection string of Blob storage or S3. The default is that of `bodyStorage.blob`, if it is for the same type.
+                    properties:
+                      key:
+                        description: The key in that Secret.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a key of a Secret: letters, digits, dashes, dots and underscores'
+                          rule: self.matches('^[-._a-zA-Z0-9]+$')
+                      name:
+                        description: The name of a Secret in the instance's namespace.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be the name of a Secret: lower-case letters, digits, dashes and dots'
+                          rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                    required:
+                    - key
+                    - name
+                    type: object
+                  containerName:
+                    description: The container or bucket for new segments, which is created if it is missing. The default is that of `bodyStorage.blob`, if it is of the same type. Otherwise it is message-bodies, but Amazon S3 needs a name of your own.
+                    type: string
+                  type:
+                    default: Database
+                    description: 'Where new segments go: into the database, into Azure Blob Storage, or into S3. Older segments stay readable when you change it, as long as their connection string stays, here or in `bodyStorage.blob`. Must be one of Database, Blob, S3, in any letter case.'
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: set either connectionStringSecretRef or connectionString, not both
+                  rule: '!has(self.connectionString) || !has(self.connectionStringSecretRef)'
               backpressure:
                 default: {}
                 description: When workers write less, or pause, to let a struggling database recover.
@@ -235,10 +285,10 @@ spec:
                 description: How message bodies are stored.
                 properties:
                   blob:
-                    description: The Azure Blob Storage container, which the type Blob needs. If you change to another type, keep this until the last body in the container has expired.
+                    description: The Azure Blob Storage container or the S3 bucket, which the types Blob and S3 need. If you change to another type, keep this until the last body there has expired.
                     properties:
                       connectionString:
-                        description: The connection string itself, in place of `connectionStringSecretRef`, such as `https://shop.blob.core.windows.net`. Must be free of passwords, keys and signatures, which belong in a Secret.
+                        description: The connection string itself, in place of `connectionStringSecretRef`, such as `https://shop.blob.core.windows.net` or `Region=eu-west-1`. Must be free of passwords, keys and signatures, which belong in a Secret.
                         maxLength: 2048
                         type: string
                         x-kubernetes-validations:
@@ -247,7 +297,7 @@ spec:
                         - message: must be free of passwords, keys and signatures, which belong in a Secret
                           rule: '!self.matches(''(?i)(password|pwd|psw|secret|secretvalue|signature|sig|account *key|access *key) *=|://[^/@]*:[^@]*@|session_token'')'
                       connectionStringSecretRef:
-                        description: The Secret key that holds the storage account's connection string, with an account key or a shared access signature.
+                        description: 'The Secret key that holds the connection string: for Azure with an account key or a shared access signature, and for S3 with `AccessKeyId`, `SecretAccessKey`, and `Region` or `ServiceUrl`.'
                         properties:
                           key:
                             description: The key in that Secret.
@@ -268,7 +318,7 @@ spec:
                         - name
                         type: object
                       containerName:
-                        description: The container, which is created if it is missing. The default is message-bodies.
+                        description: The container or bucket, which is created if it is missing. The default is message-bodies, but Amazon S3 needs a name of your own.
                         type: string
                     type: object
                     x-kubernetes-validations:
@@ -283,10 +333,10 @@ spec:
                       rule: 'type(self) == int ? self >= 1 : self.matches(''^[^-]*[1-9]'')'
                   type:
                     default: Database
-                    description: 'Where the bodies of new messages go: into the database, into Azure Blob Storage, or nowhere. Bodies that are already stored stay readable when you change it. Must be one of None, Database, Blob, in any letter case.'
+                    description: 'Where the bodies of new messages go: into the database, into Azure Blob Storage, into S3, or nowhere. Bodies that are already stored stay readable when you change it, as long as `blob` stays. Must be one of None, Database, Blob, S3, in any letter case.'
                     type: string
                   writer:
-                    description: How bodies are batched for upload to Blob storage. A size that you set here replaces the one derived from `targetMessageIngestionRate`.
+                    description: How bodies are batched for upload to Blob storage or S3. A size that you set here replaces the one derived from `targetMessageIngestionRate`.
                     properties:
                       batchSize:
                         description: The most bodies in one blob. Must be 1 or more.
@@ -609,7 +659,20 @@ spec:
                     default: Worker
                     description: Which index answers lists and searches. With Worker, the workers build it. With Database, MongoDB does, at a much higher cost. With None, only ids can be searched. After a change, run `audit-worker --reindex` to make the stored messages findable. Must be one of Worker, Database, None, in any letter case.
                     type: string
+                  rebuild:
+                    description: Any text or number, such as today's date. Each new value rebuilds the search index once.
+                    x-kubernetes-int-or-string: true
                 type: object
+              storageFormat:
+                description: The format in which messages are stored. If it is not set, a new database gets the newest, and an existing one keeps its own. Raising it converts what is stored, and cannot be undone. Must be 1 to 2.
+                format: int64
+                type: integer
+                x-kubernetes-validations:
+                - message: must be 1 to 2
+                  rule: self >= 1 && self <= 2
+                - message: cannot be lowered, as what is stored is not converted back
+                  rule: self >= oldSelf
+                maximum: 4294967295
               suspend:
                 default: false
                 description: If true, no pod runs. Messages wait in the queue, and what is stored stays until it expires.
@@ -879,7 +942,7 @@ spec:
                     description: How long a message waits for its batch to fill.
                     type: string
                   bodyWriter:
-                    description: The sizes of uploads, if bodies go to Blob storage.
+                    description: The sizes of uploads, if bodies go to Blob storage or S3.
                     properties:
                       batchSize:
                         description: The most bodies in one blob.
