@@ -34,7 +34,7 @@ pub use self::{
     publisher::{Pace, Publisher},
     queue::Queue,
     rig::{AnyRig, Rig},
-    servers::{Azurite, Mongo, Rabbit},
+    servers::{Azurite, Minio, Mongo, Rabbit},
     worker::Worker,
 };
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use mongodb::{Database, bson::doc};
 
-use crate::{Azurite, Message, Mongo, Queue, Rabbit, Worker, brokers::Broker, servers::LOOPBACK, unique, until};
+use crate::{Azurite, Message, Minio, Mongo, Queue, Rabbit, Worker, brokers::Broker, servers::LOOPBACK, unique, until};
 
 /// A queue, a database, and the settings that point workers at them. The queue is on RabbitMQ, unless this is an
 /// [`AnyRig`].
@@ -90,6 +90,16 @@ impl<B: ?Sized, Q> Rig<B, Q> {
             ("Database_BodyStorageType", "Blob"),
             ("Database_BlobConnectionString", &account),
             ("Database_BlobContainerName", &container),
+        ])
+    }
+
+    /// Gives every worker a bucket in MinIO, named like the queue, and `S3` as its body storage.
+    pub async fn with_s3(self) -> Self {
+        let (account, bucket) = (Minio::with_key(Minio::shared().await.port), self.database.name().to_owned());
+        self.with(&[
+            ("Database_BodyStorageType", "S3"),
+            ("Database_BlobConnectionString", &account),
+            ("Database_BlobContainerName", &bucket),
         ])
     }
 

@@ -1,6 +1,7 @@
 //! The real servers, and the stand-ins that run as processes.
 
 mod azurite;
+mod minio;
 mod mongo;
 mod prometheus;
 mod rabbit;
@@ -11,8 +12,8 @@ use anyhow::Context;
 use tokio::net::TcpStream;
 
 pub use self::{
-    azurite::Azurite, mongo::Mongo, prometheus::Prometheus, rabbit::Rabbit, service_bus::ServiceBusStandIn,
-    sql_server::SqlServerStandIn,
+    azurite::Azurite, minio::Minio, mongo::Mongo, prometheus::Prometheus, rabbit::Rabbit,
+    service_bus::ServiceBusStandIn, sql_server::SqlServerStandIn,
 };
 
 /// Where servers listen, outside the test cluster.

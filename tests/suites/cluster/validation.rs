@@ -26,6 +26,13 @@ async fn mistakes_are_refused_on_apply_in_plain_words() -> Result<()> {
         (json!({"database": {"connectionString": "mongodb://ada:b@db"}}), "belong in a Secret"),
         (json!({"bodyStorage": {"blob": {"connectionString": "https://a/?sv=1&sig=b"}}}), "belong in a Secret"),
         (json!({"bodyStorage": {"blob": {}}}), "set either connectionStringSecretRef or"),
+        (json!({"storageFormat": 3}), "must be 1 to 2"),
+        (json!({"archive": {"after": "soon"}}), "must be a duration from 10s"),
+        (json!({"archive": {"connectionString": "AccessKeyId=a;SecretAccessKey=b"}}), "belong in a Secret"),
+        (
+            json!({"archive": {"connectionString": "Region=a", "connectionStringSecretRef": {"name": "a", "key": "b"}}}),
+            "not both",
+        ),
         (json!({"identity": {"serviceAccountName": "Audit"}}), "must be the name of a ServiceAccount"),
         (json!({"transport": {"type": "msmq"}}), "MSMQ is not supported"),
         (json!({"transport": {"type": "IBMMQ"}}), "IBM MQ is not supported"),
@@ -39,6 +46,17 @@ async fn mistakes_are_refused_on_apply_in_plain_words() -> Result<()> {
         let refusal = namespace.apply(&object).await.expect_err(expected).to_string();
         assert!(refusal.contains(expected), "{refusal}");
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_storage_format_can_be_raised_and_not_lowered() -> Result<()> {
+    let namespace = namespace("format").await?;
+    for format in [1, 2] {
+        namespace.apply(&instance(json!({"storageFormat": format}))).await?;
+    }
+    let refusal = namespace.apply(&instance(json!({"storageFormat": 1}))).await.unwrap_err().to_string();
+    assert!(refusal.contains("cannot be lowered"), "{refusal}");
     Ok(())
 }
 

@@ -23,6 +23,7 @@ mod limits;
 mod lists;
 mod memory;
 mod names;
+mod objects;
 mod odd_input;
 mod otlp;
 mod outages;
