@@ -67,6 +67,34 @@ impl Text {
     pub const ALL: [Self; 2] = [Self::MessageType, Self::MessageId];
 }
 
+/// A column that matches can be sorted by.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Column {
+    /// By value.
+    Number(Number),
+    /// Byte by byte.
+    Text(Text),
+}
+
+impl Column {
+    pub(crate) const COUNT: usize = Number::OF_RECORDS.len() + Text::ALL.len();
+
+    /// The numbers come first, and then the texts.
+    pub(crate) fn index(self) -> usize {
+        match self {
+            Self::Number(number) => number.index(),
+            Self::Text(text) => Number::OF_RECORDS.len() + usize::from(text == Text::MessageId),
+        }
+    }
+}
+
+/// What a row has in a column.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Value {
+    Number(i64),
+    Text(Box<[u8]>),
+}
+
 /// For each column of numbers, the lowest and highest in each of its pages.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Zones([Vec<[i64; 2]>; Number::OF_RECORDS.len()]);
@@ -120,6 +148,10 @@ fn span(row: u32, width: usize) -> Range<usize> {
 
 pub fn number(cursor: &mut Cursor, row: u32) -> io::Result<i64> {
     cursor.get(span(row, size_of::<i64>()))?.try_into().map(i64::from_le_bytes).map_err(io::Error::other)
+}
+
+pub fn key(cursor: &mut Cursor, row: u32) -> io::Result<Key> {
+    cursor.get(span(row, size_of::<Key>()))?.try_into().map_err(io::Error::other)
 }
 
 /// The keys of rows that are in order. However scattered they are, they take few requests.

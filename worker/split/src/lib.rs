@@ -4,6 +4,8 @@
 //! A tantivy segment finds the *rows* that have a word or a tag. Columns beside it give each row's key and sort
 //! values. They are not tantivy's fast fields, which can only be read whole: a search that finds one row reads one page.
 //!
+//! A [`Segment`] is what older records become: it holds them itself, with a smaller index that answers the same queries.
+//!
 //! Times are plain numbers, in whatever unit the caller chooses.
 
 mod build;
@@ -17,6 +19,7 @@ mod page_store;
 mod pages;
 mod query;
 mod schema;
+mod segment;
 #[cfg(test)]
 mod tests;
 mod upload;
@@ -27,14 +30,18 @@ pub use tantivy::Result;
 
 pub use self::{
     build::Builder,
-    columns::{Key, Number, Text},
+    columns::{Column, Key, Number, Text},
     merge::merge,
     metadata::{SplitMetadata, session_of},
-    open::probe,
+    open::{keys_with_expiry, probe},
     page_store::{PageStore, PagesInMemory, StoredPage},
     pages::Pages,
-    query::{Column, Order, Pattern, SearchResult, Searcher, SearcherContext, SplitQuery},
-    schema::{Row, Tag},
+    query::{Order, Pattern, SearchResult, Searcher, SearcherContext, SplitQuery},
+    schema::{ALIAS, Row, Tag},
+    segment::{
+        Damage, FilterBuilder, MOST_COVERED, ObjectReader, ObjectsInMemory, Part, RecordScan, SealedRecord, Segment,
+        SegmentBuilder, SegmentMetadata,
+    },
 };
 
 /// Every mutex here guards a value that is whole between any two statements, so poisoning means nothing.

@@ -35,7 +35,12 @@ pub fn merge(parts: &[SplitMetadata], merged: SplitMetadata, pages: &Arc<Pages>)
     directory.complete(
         &index,
         writer.zones,
-        SplitMetadata { rows: sum(|part| part.rows), system_rows: sum(|part| part.system_rows), ..merged },
+        SplitMetadata {
+            rows: sum(|part| part.rows),
+            system_rows: sum(|part| part.system_rows),
+            indexed_at: parts.iter().filter_map(|part| part.indexed_at).max(),
+            ..merged
+        },
     )
 }
 

@@ -34,6 +34,9 @@ pub struct SplitMetadata {
     pub header_bytes: usize,
     /// The size of its dictionary, which a merge holds in memory.
     pub term_bytes: usize,
+    /// When its last row was indexed, unless the first release wrote it.
+    #[serde(default)]
+    pub indexed_at: Option<i64>,
 }
 
 impl SplitMetadata {
@@ -52,6 +55,7 @@ impl SplitMetadata {
             bytes: 0,
             header_bytes: 0,
             term_bytes: 0,
+            indexed_at: None,
         }
     }
 

@@ -5,7 +5,7 @@ use std::{io, sync::Arc};
 use tantivy::{Index, InvertedIndexReader, SegmentReader};
 
 use crate::{
-    columns::{HEADER_FILE, KEYS_FILE, TERMS_FILE, Zones},
+    columns::{self, HEADER_FILE, KEYS_FILE, Key, Number, TERMS_FILE, Zones},
     directory::{Header, SplitDirectory},
     file::{Cursor, File},
     metadata::SplitMetadata,
@@ -54,6 +54,14 @@ impl Files {
 /// Reads what a query reads first. If any of that is missing or altered, [`Pages::is_broken`] says so afterwards.
 pub fn probe(split: &SplitMetadata, pages: &Arc<Pages>) -> tantivy::Result<()> {
     Files::open(split, pages, true).map(drop)
+}
+
+/// The key and the expiry of each row.
+pub fn keys_with_expiry(split: &SplitMetadata, pages: &Arc<Pages>) -> tantivy::Result<Vec<(Key, i64)>> {
+    let files = Files::open(split, pages, false)?;
+    let (mut keys, mut expiries) = (files.cursor(KEYS_FILE)?, files.cursor(Number::Expiry as u8)?);
+    let read = |row| io::Result::Ok((columns::key(&mut keys, row)?, columns::number(&mut expiries, row)?));
+    Ok((0..split.rows as u32).map(read).collect::<io::Result<_>>()?)
 }
 
 /// A split that is ready for queries.

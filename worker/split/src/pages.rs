@@ -20,7 +20,7 @@ pub(crate) fn document_id((split, file, page): &PageId) -> String {
 }
 
 #[derive(Clone)]
-struct PageWeighter;
+pub(crate) struct PageWeighter;
 
 impl Weighter<PageId, OwnedBytes> for PageWeighter {
     fn weight(&self, _: &PageId, page: &OwnedBytes) -> u64 {
@@ -28,17 +28,17 @@ impl Weighter<PageId, OwnedBytes> for PageWeighter {
     }
 }
 
-/// The pages of every split.
+/// The pages of every split, and the cache that the chunks of segments share with them.
 pub struct Pages {
     pub(crate) store: Arc<dyn PageStore>,
-    cache: Cache<PageId, OwnedBytes, PageWeighter>,
+    pub(crate) cache: Cache<PageId, OwnedBytes, PageWeighter>,
     /// Splits of which a page was missing or altered.
     broken: Cache<Arc<str>, ()>,
-    on_read: Box<dyn Fn(usize) + Send + Sync>,
+    pub(crate) on_read: Box<dyn Fn(usize) + Send + Sync>,
 }
 
 impl Pages {
-    /// `on_read` is told the size of each page that is read from `store`.
+    /// `on_read` is told the size of all that is read past the cache.
     pub fn new(store: Arc<dyn PageStore>, cache_size: u64, on_read: impl Fn(usize) + Send + Sync + 'static) -> Self {
         let cache = Cache::with_weighter((cache_size as usize / PAGE).clamp(1, 1 << 16), cache_size, PageWeighter);
         Self { store, cache, broken: Cache::new(1000), on_read: Box::new(on_read) }

@@ -14,6 +14,9 @@ pub const WORDS: Field = Field::from_field_id(0);
 /// The hashes of [`Tag`]s.
 pub const TAGS: Field = Field::from_field_id(1);
 
+/// Starts a token that stands in the same place as the one before it, such as a part of that one.
+pub const ALIAS: char = '+';
+
 /// What lists filter by. Names count in any case.
 #[derive(Debug, Clone, Copy)]
 pub enum Tag<'a> {
@@ -38,6 +41,14 @@ impl Tag<'_> {
         };
         kind << 62 | XxHash3_64::oneshot(name.to_lowercase().as_bytes()) >> 2
     }
+
+    pub(crate) fn is_receiver(hash: u64) -> bool {
+        hash >> 62 == 1
+    }
+
+    pub(crate) fn is_conversation(hash: u64) -> bool {
+        hash >> 62 == 3
+    }
 }
 
 /// One record, ready to be added.
@@ -57,6 +68,11 @@ pub struct Row {
 }
 
 impl Row {
+    /// The tokens of each value, with a space between two.
+    pub(crate) fn values(&self) -> impl Iterator<Item = &str> {
+        self.words.split("  ").map(|value| value.trim_matches(' ')).filter(|value| !value.is_empty())
+    }
+
     /// About how much memory it holds.
     pub fn size(&self) -> usize {
         size_of::<Self>() + self.words.capacity() + self.texts.iter().map(String::len).sum::<usize>()
@@ -105,9 +121,10 @@ impl Tokenizer for Spaces {
 impl TokenStream for SpacesStream<'_> {
     fn advance(&mut self) -> bool {
         while let Some(length) = self.rest.bytes().position(|byte| byte == b' ') {
-            self.rest[..length].clone_into(&mut self.token.text);
+            let alias = self.rest[..length].strip_prefix(ALIAS);
+            alias.unwrap_or(&self.rest[..length]).clone_into(&mut self.token.text);
             self.rest = &self.rest[length + 1..];
-            self.token.position = self.token.position.wrapping_add(1);
+            self.token.position = self.token.position.wrapping_add(alias.is_none().into());
             if length > 0 {
                 return true;
             }

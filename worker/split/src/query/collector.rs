@@ -35,6 +35,11 @@ impl Collector {
         self.capacity() > 0 && best.zip(self.threshold()).is_none_or(|(best, threshold)| best <= threshold)
     }
 
+    /// The same, given the key too.
+    pub fn may_keep_hit(&self, best: &Hit) -> bool {
+        self.capacity() > 0 && self.hits.threshold().is_none_or(|threshold| best < threshold)
+    }
+
     /// Whether an earlier pass has dealt with every row that has this value.
     pub fn has_passed(&self, value: &SortValue) -> bool {
         self.after.as_ref().is_some_and(|after| *value < after.value)
@@ -67,10 +72,7 @@ impl Collector {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{
-        query::order::{Order, Value},
-        tests::key,
-    };
+    use crate::{columns::Value, query::order::Order, tests::key};
 
     #[test]
     fn passes_that_each_stay_within_their_bytes_give_the_order_of_one_sort() {

@@ -10,7 +10,7 @@ use tantivy::{
 
 use super::{
     leaf::LeafSearcher,
-    request::{Pattern, SplitQuery},
+    request::{MOST_EXPANSIONS, Pattern, STARTS_AT_ONCE, SplitQuery, too_many_expansions},
     rows::Rows,
 };
 use crate::{
@@ -20,10 +20,6 @@ use crate::{
 
 /// How much of a dictionary is read at once.
 const TERMS_AT_ONCE: u64 = 20_000;
-/// The most tokens that a wildcard at either end of a phrase may stand for in one split.
-const MOST_EXPANSIONS: usize = 100_000;
-/// How many places at which a phrase may start are checked at once.
-const STARTS_AT_ONCE: usize = 1 << 18;
 
 /// A row, and a position in it.
 type Occurrence = (u32, u32);
@@ -126,13 +122,7 @@ impl LeafSearcher<'_> {
             let mut terms = Vec::new();
             self.each_term(pattern, |term| {
                 terms.push(term.clone());
-                let too_broad = || {
-                    io::Error::new(
-                        io::ErrorKind::QuotaExceeded,
-                        "a * in a phrase fits too many words; type more of the word",
-                    )
-                };
-                if terms.len() > MOST_EXPANSIONS { Err(too_broad()) } else { Ok(()) }
+                if terms.len() > MOST_EXPANSIONS { Err(too_many_expansions()) } else { Ok(()) }
             })?;
             if terms.is_empty() {
                 return Ok(());

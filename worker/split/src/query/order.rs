@@ -3,22 +3,13 @@
 use std::{cmp::Ordering, io};
 
 use crate::{
-    columns::{self, Key, Number, Text, ZONE_ROWS},
+    columns::{self, Column, Key, Number, Value, ZONE_ROWS},
     metadata::SplitMetadata,
     open::Files,
 };
 
 /// One [`Hit`], without the text that it is sorted by.
 pub const HIT_BYTES: usize = 56;
-
-/// A column that matches can be sorted by.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Column {
-    /// By value.
-    Number(Number),
-    /// Byte by byte.
-    Text(Text),
-}
 
 /// How matches are sorted. Their keys break ties.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -53,12 +44,6 @@ impl<T: Ord> PartialOrd for Directed<T> {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Value {
-    Number(i64),
-    Text(Box<[u8]>),
 }
 
 /// What a row is sorted by.

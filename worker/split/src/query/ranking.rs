@@ -5,11 +5,11 @@ use std::io;
 use super::{
     collector::Collector,
     leaf::LeafSearcher,
-    order::{Column, HIT_BYTES, Hit, Order, SortValue},
+    order::{HIT_BYTES, Hit, Order, SortValue},
     rows::Rows,
     top_k::TopK,
 };
-use crate::columns::{self, KEYS_FILE};
+use crate::columns::{self, Column, KEYS_FILE};
 
 const KEYS_AT_ONCE: usize = 1 << 12;
 

@@ -1,8 +1,9 @@
 //! What can be asked of splits, and what answering it costs.
 
-use std::ops::RangeInclusive;
+use std::{io, ops::RangeInclusive};
 
-use super::order::{Column, HIT_BYTES, Order};
+use super::order::{HIT_BYTES, Order};
+use crate::columns::Column;
 
 /// A page that ends deeper than this many rows is ranked in passes of [`MOST_RANKING_BYTES`].
 const DEEP: usize = 2500;
@@ -14,6 +15,14 @@ const SORTED_TEXT_BYTES: usize = 272;
 const OPEN_PHRASE_BYTES: usize = 8 << 20;
 /// A part of a dictionary.
 const WILDCARD_BYTES: usize = 2 << 20;
+/// The most tokens that a wildcard at either end of a phrase may stand for in one split or segment.
+pub const MOST_EXPANSIONS: usize = 100_000;
+/// How many places at which a phrase may start are checked at once.
+pub const STARTS_AT_ONCE: usize = 1 << 18;
+
+pub fn too_many_expansions() -> io::Error {
+    io::Error::new(io::ErrorKind::QuotaExceeded, "a * in a phrase fits too many words; type more of the word")
+}
 
 /// What is asked for. Filters combine with AND.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]

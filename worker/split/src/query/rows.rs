@@ -1,4 +1,4 @@
-//! A set of a split's rows.
+//! A set of the rows of a split or a segment.
 
 use std::ops::Range;
 
@@ -46,12 +46,24 @@ impl Rows {
         self.0.count_ones(..) as u64
     }
 
+    pub fn contains(&self, row: u32) -> bool {
+        self.0.contains(row as usize)
+    }
+
+    pub fn count_within(&self, rows: Range<usize>) -> u64 {
+        self.0.count_ones(rows) as u64
+    }
+
+    pub fn clear_within(&mut self, rows: Range<usize>) {
+        self.0.remove_range(rows);
+    }
+
     pub fn count_in(&self, zone: usize) -> u64 {
-        self.0.count_ones(self.range_of(zone)) as u64
+        self.count_within(self.range_of(zone))
     }
 
     pub fn clear(&mut self, zone: usize) {
-        self.0.remove_range(self.range_of(zone));
+        self.clear_within(self.range_of(zone));
     }
 
     /// The rows of one zone, in order.

@@ -1,4 +1,4 @@
-//! Answers a query from many splits.
+//! Answers a query from many splits and segments.
 
 use std::{collections::BTreeMap, io, sync::Arc};
 
@@ -10,12 +10,17 @@ use crate::{
     columns::{self, Key, Number},
     metadata::SplitMetadata,
     schema::Tag,
+    segment::Segment,
 };
 
-/// Searches a fixed set of splits. A query that it refuses as too broad fails with [`io::ErrorKind::QuotaExceeded`].
+/// Searches a fixed set of splits and segments. A query that is too broad fails with [`io::ErrorKind::QuotaExceeded`].
 pub struct Searcher {
     /// They must be readable.
     pub splits: Vec<SplitMetadata>,
+    /// They have other rows than the splits. One that fails a query by its own fault notes [its damage](Segment::damage).
+    pub segments: Vec<Arc<Segment>>,
+    /// Id filters, which may cover any of the segments.
+    pub filters: Vec<Arc<Segment>>,
     /// The caches.
     pub context: Arc<SearcherContext>,
     /// Rows that expire at this time, or earlier, never match.
@@ -36,6 +41,7 @@ pub struct SearchResult {
 impl Searcher {
     /// Finds the page that `query` asks for.
     pub fn find(&self, query: &SplitQuery) -> io::Result<SearchResult> {
+        self.check_breadth(query)?;
         if query.is_deep() {
             return self.find_deep(query);
         }
@@ -71,7 +77,7 @@ impl Searcher {
         }
     }
 
-    /// Adds up the matches of each split. It calls `search` only where the metadata does not say enough.
+    /// Adds up the matches of each split and segment. It calls `search` only where the metadata does not say enough.
     fn search_each(
         &self,
         query: &SplitQuery,
@@ -86,7 +92,7 @@ impl Searcher {
                 _ => search(split, collector)?,
             };
         }
-        Ok(total)
+        Ok(total + self.search_segments(query, collector)?)
     }
 
     /// How many of its rows match, if that can be told without opening it.
@@ -143,7 +149,7 @@ impl Searcher {
                 }
             }
         }
-        Ok(counts)
+        self.count_in_segments(query, column, width, &mut counts).map(|()| counts)
     }
 
     /// Whether any row has `tag`.
@@ -154,6 +160,6 @@ impl Searcher {
                 return Ok(true);
             }
         }
-        Ok(false)
+        self.any_in_segments(&query)
     }
 }

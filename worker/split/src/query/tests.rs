@@ -1,11 +1,12 @@
-//! Queries over real splits, against a plain filter and sort of the same rows.
+//! Queries over real splits and segments, against a plain filter and sort of the same rows.
 
 use std::sync::Arc;
 
-use super::{Column, Order, Pattern, SearchResult, Searcher, SearcherContext, SplitQuery};
+use super::{Order, Pattern, SearchResult, Searcher, SearcherContext, SplitQuery};
 use crate::{
-    Builder, Number, Row, Tag, Text,
+    ALIAS, Builder, Column, Damage, Number, ObjectsInMemory, Row, Tag, Text,
     columns::ZONE_ROWS,
+    segment::tests::{filter_of, seal},
     tests::{empty, key, pages},
 };
 
@@ -23,33 +24,55 @@ fn row(number: u32) -> Row {
     Row {
         key: key(number * 7919 % 9001),
         is_system,
-        words: format!("w{} w{} ", random.u8(..4), random.u8(..30)),
+        words: format!(
+            "w{}  w{} w{} +w{} w1 rare{}  ",
+            random.u8(..4),
+            random.u8(..4),
+            random.u8(..30),
+            random.u8(..9),
+            number / 3
+        ),
         tags: [Tag::Receiver(endpoint)].into_iter().chain(is_system.then_some(Tag::System)).map(Tag::hash).collect(),
         numbers,
         texts: [format!("type{}", random.u8(..5)), format!("id{}", number / 2)],
     }
 }
 
-fn searcher() -> Searcher {
-    let (_, pages) = pages();
-    let build = |ends: &[u32]| {
-        let mut builder = Builder::new(1 << 20).unwrap();
-        (ends[0]..ends[1]).for_each(|number| builder.add(row(number)).unwrap());
-        builder.finish(empty(), pages.clone()).unwrap()
-    };
-    let (splits, context) = (ENDS.windows(2).map(build).collect(), SearcherContext::new(pages.clone(), 64 << 20));
-    Searcher { splits, context: Arc::new(context), now: NOW, is_cancelled: Box::new(|| false) }
+/// Each of the three runs of rows is a segment if `is_sealed` says so, or else a split.
+fn searcher_with(is_sealed: [bool; 3], objects: &Arc<ObjectsInMemory>) -> Searcher {
+    let ((_, pages), mut splits, mut segments) = (pages(), Vec::new(), Vec::new());
+    for (ends, is_sealed) in ENDS.windows(2).zip(is_sealed) {
+        let mut rows: Vec<_> = (ends[0]..ends[1]).map(row).collect();
+        if is_sealed {
+            rows.sort_by_key(|row| row.key);
+            segments.push(Arc::new(seal(rows.into_iter().map(|row| (row, Vec::new())), objects, &pages)));
+        } else {
+            let mut builder = Builder::new(1 << 20).unwrap();
+            rows.into_iter().for_each(|row| builder.add(row).unwrap());
+            splits.push(builder.finish(empty(), pages.clone()).unwrap());
+        }
+    }
+    let context = Arc::new(SearcherContext::new(pages, 64 << 20));
+    Searcher { splits, segments, filters: Vec::new(), context, now: NOW, is_cancelled: Box::new(|| false) }
 }
 
+fn searcher(is_sealed: [bool; 3]) -> Searcher {
+    searcher_with(is_sealed, &Arc::default())
+}
+
+const MIXES: [[bool; 3]; 3] = [[false; 3], [true, false, true], [true; 3]];
+
 fn any_query(random: &mut fastrand::Rng) -> SplitQuery {
-    let word = |random: &mut fastrand::Rng| Pattern {
-        text: format!("w{}", random.u8(..4)),
-        open_start: false,
-        open_end: random.bool(),
+    let word = |random: &mut fastrand::Rng| match random.u8(..8) {
+        0 => Pattern { text: format!("rare{}", random.u16(..3100)), open_start: false, open_end: random.bool() },
+        1 => Pattern { text: random.u8(..30).to_string(), open_start: true, open_end: random.bool() },
+        _ => Pattern { text: format!("w{}", random.u8(..4)), open_start: false, open_end: random.u8(..3) == 0 },
     };
-    let columns = [Column::Number(Number::TimeSent), Column::Number(Number::Status), Column::Text(Text::MessageType)];
+    let phrase = |random: &mut fastrand::Rng| (0..random.u8(1..4)).map(|_| word(random)).collect();
+    let numbers = [Number::TimeSent, Number::TimeSent, Number::Status].map(Column::Number);
+    let columns = [&numbers[..], &Text::ALL.map(Column::Text)].concat();
     SplitQuery {
-        phrases: random.bool().then(|| vec![(0..random.u8(1..3)).map(|_| word(random)).collect()]),
+        phrases: random.bool().then(|| (0..random.u8(1..3)).map(|_| phrase(random)).collect()),
         tags: Vec::from_iter((random.u8(..3) == 0).then(|| Tag::Receiver("A").hash())),
         message_id: (random.u8(..8) == 0).then(|| (format!("id{}", random.u16(..4500)), random.bool())),
         sent: (random.u8(..3) == 0).then(|| random.i64(0..600)..=random.i64(400..1300)),
@@ -61,10 +84,12 @@ fn any_query(random: &mut fastrand::Rng) -> SplitQuery {
 }
 
 fn matches(row: &Row, query: &SplitQuery) -> bool {
-    let words: Vec<_> = row.words.split_terminator(' ').collect();
-    let has = |phrase: &Vec<Pattern>| {
-        words.windows(phrase.len()).any(|run| phrase.iter().zip(run).all(|(pattern, word)| pattern.fits(word)))
-    };
+    // The tokens at each position. The gap between two values has only an empty one.
+    let words: Vec<_> = row.words.split(' ').collect();
+    let places: Vec<_> = words.chunk_by(|_, next| next.starts_with(ALIAS)).collect();
+    let fits =
+        |(pattern, place): (&Pattern, &&[&str])| place.iter().any(|it| pattern.fits(it.trim_start_matches(ALIAS)));
+    let has = |phrase: &Vec<Pattern>| places.windows(phrase.len()).any(|run| phrase.iter().zip(run).all(fits));
     row.numbers[6] > NOW
         && query.phrases.as_ref().is_none_or(|phrases| phrases.iter().any(has))
         && query.tags.iter().all(|tag| row.tags.contains(tag))
@@ -77,7 +102,7 @@ fn expected(rows: &[Row], query: &SplitQuery) -> SearchResult {
     let mut found: Vec<_> = rows.iter().filter(|row| matches(row, query)).collect();
     found.sort_by_key(|&row| match query.order.column {
         Column::Number(column) => (row.numbers[column as usize - Number::TimeSent as usize], "", row.key),
-        Column::Text(_) => (0, row.texts[0].as_str(), row.key),
+        Column::Text(column) => (0, row.texts[usize::from(column == Text::MessageId)].as_str(), row.key),
     });
     if !query.order.ascending {
         found.reverse();
@@ -88,7 +113,7 @@ fn expected(rows: &[Row], query: &SplitQuery) -> SearchResult {
 
 #[test]
 fn any_page_is_that_of_one_sort_whether_or_not_it_is_cached() {
-    let (mut searcher, mut random) = (searcher(), fastrand::Rng::with_seed(1));
+    let (mut searcher, mut random) = (searcher([false; 3]), fastrand::Rng::with_seed(1));
     let (rows, splits): (Vec<_>, _) = ((0..ENDS[3]).map(row).collect(), searcher.splits.clone());
     for query in std::iter::repeat_with(|| any_query(&mut random)).take(150) {
         // Without the first split, the others face another threshold than when their results were cached.
@@ -100,16 +125,104 @@ fn any_page_is_that_of_one_sort_whether_or_not_it_is_cached() {
 }
 
 #[test]
+fn any_page_is_the_same_when_rows_are_sealed() {
+    let (searchers, mut random) = ([MIXES[1], MIXES[2]].map(searcher), fastrand::Rng::with_seed(2));
+    let rows: Vec<_> = (0..ENDS[3]).map(row).collect();
+    for query in std::iter::repeat_with(|| any_query(&mut random)).take(250) {
+        let expected = expected(&rows, &query);
+        searchers.iter().for_each(|searcher| assert_eq!(searcher.find(&query).unwrap(), expected, "{query:?}"));
+    }
+}
+
+#[test]
 fn a_histogram_counts_each_match_once() {
-    let query = SplitQuery { without_system_messages: true, ..SplitQuery::default() };
-    let mut counts = [0; 2];
-    (0..ENDS[3]).map(row).filter(|row| matches(row, &query)).for_each(|row| counts[row.numbers[0] as usize / 700] += 1);
-    assert_eq!(searcher().histogram(&query, Number::TimeSent, 700).unwrap(), [(0, counts[0]), (1, counts[1])].into());
+    let of_one_endpoint = SplitQuery { tags: vec![Tag::Receiver("b").hash()], ..SplitQuery::default() };
+    let without_system = |query: &SplitQuery| SplitQuery { without_system_messages: true, ..query.clone() };
+    let queries = [without_system(&SplitQuery::default()), without_system(&of_one_endpoint), of_one_endpoint];
+    for (searcher, query) in MIXES.map(searcher).iter().flat_map(|it| queries.iter().map(move |query| (it, query))) {
+        // Segments have counted by the last of these already.
+        for (column, width) in [(Number::TimeSent, 700), (Number::ProcessedAt, 7), (Number::ProcessedAt, 20)] {
+            let mut counts = std::collections::BTreeMap::new();
+            for row in (0..ENDS[3]).map(row).filter(|row| matches(row, query)) {
+                *counts.entry(row.numbers[Column::Number(column).index()] / width).or_default() += 1;
+            }
+            assert_eq!(searcher.histogram(query, column, width).unwrap(), counts);
+        }
+    }
+}
+
+#[test]
+fn a_tag_is_found_in_splits_and_in_segments() {
+    for searcher in MIXES.map(searcher) {
+        let tags = [Tag::Receiver("a"), Tag::System, Tag::Receiver("c"), Tag::Sender("a")];
+        assert_eq!(tags.map(|tag| searcher.has_any(tag).unwrap()), [true, true, false, false]);
+    }
+}
+
+#[test]
+fn a_segment_whose_index_cannot_be_read_says_so() {
+    let objects = Arc::default();
+    let searcher = searcher_with([true; 3], &objects);
+    objects.0.lock().unwrap().remove(&searcher.segments[1].metadata.object(0)).unwrap();
+    let word = Pattern { text: "w1".into(), open_start: false, open_end: false };
+    assert!(searcher.find(&SplitQuery { phrases: Some(vec![vec![word]]), ..SplitQuery::default() }).is_err());
+    assert_eq!(Vec::from_iter(searcher.segments.iter().map(|it| it.damage())), [None, Some(Damage::Index), None]);
+}
+
+#[test]
+fn a_wildcard_that_would_take_too_long_is_refused_unless_a_time_range_narrows_it() {
+    let mut searcher = searcher([true; 3]);
+    Arc::get_mut(&mut searcher.segments[0]).unwrap().metadata.terms = 1 << 30;
+    let infix = Pattern { text: "are1".into(), open_start: true, open_end: true };
+    let query = SplitQuery { phrases: Some(vec![vec![infix]]), ..SplitQuery::default() };
+    assert_eq!(searcher.find(&query).unwrap_err().kind(), std::io::ErrorKind::QuotaExceeded);
+    assert!(searcher.find(&SplitQuery { sent: Some(200..=900), ..query }).unwrap().total > 0);
+}
+
+#[test]
+fn filters_spare_a_search_for_an_id_the_segments_that_lack_it() {
+    let (objects, pages) = (Arc::<ObjectsInMemory>::default(), pages().1);
+    let guid = |number: u32| format!("{:032x}", u128::from(number) << 70);
+    // Each id is in two neighbouring segments.
+    let row = |number: u32| Row {
+        words: format!("{}  a {} ", guid(number), guid(number + 3000)),
+        tags: vec![Tag::Conversation(&guid(number / 2)).hash()],
+        key: key(number),
+        ..row(0)
+    };
+    let sealed = |first: u32| Arc::new(seal((first..first + 3000).map(|it| (row(it), Vec::new())), &objects, &pages));
+    let segments: Vec<_> = (0..5).map(|segment| sealed(segment * 3000)).collect();
+    let halves = [&segments[..3], &segments[3..]].map(|half| filter_of(half, 0, &objects, &pages));
+    let filter = filter_of(&halves, segments[4].id(), &objects, &pages);
+    let mut searcher = Searcher { segments, filters: vec![filter], ..searcher([true; 3]) };
+
+    let word = |text| Pattern { text, open_start: false, open_end: false };
+    let any_of = |ids: &[u32]| SplitQuery {
+        phrases: Some(ids.iter().map(|&id| vec![word(guid(id))]).collect()),
+        ..SplitQuery::default()
+    };
+    for id in (0..19_000).step_by(97) {
+        let expected = u64::from(id < 15_000) + u64::from((3000..18_000).contains(&id));
+        assert_eq!(searcher.find(&any_of(&[id])).unwrap().total, expected, "{id}");
+    }
+
+    // From here on, to look into the third segment is to fail.
+    objects.0.lock().unwrap().retain(|name, _| !name.starts_with(&searcher.segments[2].metadata.name));
+    let cold = crate::tests::pages().1;
+    searcher.segments[2] = Arc::new(crate::Segment::new(searcher.segments[2].metadata.clone(), objects.clone(), cold));
+    let conversation = SplitQuery { tags: vec![Tag::Conversation(&guid(7)).hash()], ..SplitQuery::default() };
+    let totals =
+        [any_of(&[5, 14_000]), conversation, any_of(&[7000])].map(|query| Some(searcher.find(&query).ok()?.total));
+    assert_eq!(totals, [Some(3), Some(2), None]);
+    objects.0.lock().unwrap().retain(|name, _| !name.starts_with("filter"));
+    assert!(searcher.find(&any_of(&[6])).is_err() && searcher.filters[0].damage().is_some());
 }
 
 #[test]
 fn a_cancelled_query_fails() {
-    let searcher = Searcher { is_cancelled: Box::new(|| true), ..searcher() };
-    let error = searcher.find(&SplitQuery { limit: 1, ..SplitQuery::default() }).unwrap_err();
-    assert_eq!(error.kind(), std::io::ErrorKind::TimedOut);
+    for mix in MIXES {
+        let searcher = Searcher { is_cancelled: Box::new(|| true), ..searcher(mix) };
+        let error = searcher.find(&SplitQuery { limit: 1, ..SplitQuery::default() }).unwrap_err();
+        assert_eq!(error.kind(), std::io::ErrorKind::TimedOut);
+    }
 }

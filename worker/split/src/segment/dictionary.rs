@@ -1,0 +1,160 @@
+//! A segment's terms, in order and in blocks. The lists of a rare term are in its block, so one read answers for it.
+//!
+//! A block has four sections: numbers, the ends of terms, lists of rows, and lists of positions. The numbers of a term
+//! are how many bytes it shares with the one before, how many follow, and the lengths of its two lists. For lists that
+//! are chunks of their own, 0 and then their two extents stand for the lengths.
+
+use std::{io, ops::Range};
+
+use tantivy::directory::OwnedBytes;
+
+use super::chunk::{Chunk, Extent, damaged, put_number, take_number};
+use crate::schema::Tag;
+
+/// About how large a block is, before compression.
+const BLOCK_BYTES: usize = 32 << 10;
+/// No UTF-8 has this byte, so tags follow all words.
+pub const TAG_PREFIX: u8 = 0xff;
+
+pub fn tag_term(tag: u64) -> [u8; 9] {
+    let mut term = [TAG_PREFIX; 9];
+    term[1..].copy_from_slice(&tag.to_be_bytes());
+    term
+}
+
+/// Whether it is a GUID, or the tag of a conversation.
+pub fn is_id(term: &[u8]) -> bool {
+    match term.split_first() {
+        Some((&TAG_PREFIX, tag)) => tag.try_into().is_ok_and(|tag| Tag::is_conversation(u64::from_be_bytes(tag))),
+        _ => term.len() == 32 && term.iter().all(u8::is_ascii_hexdigit),
+    }
+}
+
+/// A term's list of rows, and its list of positions.
+pub enum Lists<T> {
+    Inline([T; 2]),
+    Apart([Extent; 2]),
+}
+
+impl Lists<Vec<u8>> {
+    /// Grows with how often the term occurs.
+    pub fn weight(&self) -> usize {
+        match self {
+            Self::Inline([rows, _]) => rows.len(),
+            Self::Apart([rows, _]) => BLOCK_BYTES + rows.length as usize,
+        }
+    }
+}
+
+/// The blocks that may have terms from `low` up to, but without, `high`. `index` has each block's lowest possible term.
+pub fn blocks_between<'a>(
+    index: &'a [(&[u8], Extent)],
+    low: &[u8],
+    high: &[u8],
+) -> impl Iterator<Item = Extent> + use<'a> {
+    let first = index.partition_point(|(start, _)| *start <= low).saturating_sub(1);
+    index[first..index.partition_point(|(start, _)| *start < high).max(first)].iter().map(|(_, extent)| *extent)
+}
+
+/// Takes terms in order.
+#[derive(Default)]
+pub struct BlockWriter {
+    sections: [Vec<u8>; 4],
+    /// The shortest start of the block's first term that follows the block before.
+    start: Vec<u8>,
+    last: Vec<u8>,
+}
+
+impl BlockWriter {
+    pub fn push(&mut self, term: &[u8], lists: Lists<&[u8]>) {
+        let mut shared = term.iter().zip(&self.last).take_while(|(one, other)| one == other).count();
+        if self.is_empty() {
+            self.start = term[..term.len().min(shared + 1)].into();
+            shared = 0;
+        }
+        let [numbers, ends, all_rows, all_positions] = &mut self.sections;
+        [shared, term.len() - shared].into_iter().for_each(|number| put_number(numbers, number as u64));
+        ends.extend_from_slice(&term[shared..]);
+        match lists {
+            Lists::Inline([rows, positions]) => {
+                [rows, positions].into_iter().for_each(|list| put_number(numbers, list.len() as u64));
+                all_rows.extend_from_slice(rows);
+                all_positions.extend_from_slice(positions);
+            }
+            Lists::Apart(extents) => {
+                let places = extents.into_iter().flat_map(|it| [it.part, it.offset, it.length]);
+                [0].into_iter().chain(places).for_each(|number| put_number(numbers, number));
+            }
+        }
+        term.clone_into(&mut self.last);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.sections[0].is_empty()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.sections.iter().map(Vec::len).sum::<usize>() >= BLOCK_BYTES
+    }
+
+    /// Gives the block's lowest possible term and its sections to `write`, and begins the next block.
+    pub fn end<T>(&mut self, write: impl FnOnce(&[u8], &[&[u8]]) -> T) -> T {
+        let written = write(&self.start, &self.sections.each_ref().map(Vec::as_slice));
+        self.sections.iter_mut().for_each(Vec::clear);
+        written
+    }
+}
+
+/// Goes through the terms of a block.
+pub struct BlockReader {
+    sections: [OwnedBytes; 4],
+    /// How far it has read the numbers and the ends of terms.
+    read: [usize; 2],
+    /// The last inline lists.
+    inline: [Range<usize>; 2],
+    apart: Option<[Extent; 2]>,
+    pub term: Vec<u8>,
+}
+
+impl BlockReader {
+    /// It stands before the first term.
+    pub fn new(block: &Chunk) -> io::Result<Self> {
+        Ok(Self { sections: block.exactly()?, read: [0; 2], inline: [0..0, 0..0], apart: None, term: Vec::new() })
+    }
+
+    /// Returns false at the end.
+    pub fn advance(&mut self) -> io::Result<bool> {
+        if self.read[0] == self.sections[0].len() {
+            return Ok(false);
+        }
+        self.read_term().map(|()| true).ok_or_else(damaged)
+    }
+
+    fn read_term(&mut self) -> Option<()> {
+        let [all_numbers, ends, rows, positions] = &self.sections;
+        let mut numbers = &all_numbers[self.read[0]..];
+        let mut next = || take_number(&mut numbers);
+        self.term.truncate(next()? as usize);
+        let end = self.read[1] + next()? as usize;
+        self.term.extend_from_slice(ends.get(self.read[1]..end)?);
+        match next()? {
+            0 => {
+                let mut extent = || Some(Extent { part: next()?, offset: next()?, length: next()? });
+                self.apart = Some([extent()?, extent()?]);
+            }
+            length => {
+                let after = |last: &Range<usize>, length: u32| last.end..last.end + length as usize;
+                self.inline = [after(&self.inline[0], length), after(&self.inline[1], next()?)];
+                self.apart = None;
+            }
+        }
+        self.read = [all_numbers.len() - numbers.len(), end];
+        (self.inline[0].end <= rows.len() && self.inline[1].end <= positions.len()).then_some(())
+    }
+
+    /// Those of the present term.
+    pub fn lists(&self) -> Lists<&[u8]> {
+        let inline = || Lists::Inline([0, 1].map(|list| &self.sections[2 + list][self.inline[list].clone()]));
+        self.apart.map_or_else(inline, Lists::Apart)
+    }
+}
