@@ -1,6 +1,6 @@
 //! A database in a file, by MongoDB's own tools.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tokio::process::Command;
 
@@ -10,6 +10,20 @@ impl Rig {
     /// Writes the database to a compressed archive, with `mongodump`.
     pub async fn dump(&self, archive: &Path) {
         self.run_tool("mongodump", archive, &["--db", self.database.name()]).await;
+    }
+
+    /// Makes the archives of a backup as the runbook does, in `folder`. `between` runs after each.
+    pub async fn back_up(&self, folder: &Path, between: impl AsyncFn()) -> Vec<PathBuf> {
+        let others =
+            ["--excludeCollection=messages", "--excludeCollection=segments", "--excludeCollectionsWithPrefix=index_"];
+        let steps: [&[&str]; 3] = [&["--collection=messages"], &["--collection=segments"], &others];
+        let mut archives = Vec::new();
+        for (step, which) in steps.into_iter().enumerate() {
+            archives.push(folder.join(step.to_string()));
+            self.run_tool("mongodump", &archives[step], &[&["--db", self.database.name()], which].concat()).await;
+            between().await;
+        }
+        archives
     }
 
     /// Fills the database from such an archive, with `mongorestore`.

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use mongodb::{Database, bson::doc};
+use mongodb::{
+    Database,
+    bson::{Document, doc},
+};
 
 use crate::{Azurite, Message, Minio, Mongo, Queue, Rabbit, Worker, brokers::Broker, servers::LOOPBACK, unique, until};
 
@@ -125,6 +128,25 @@ impl<B: ?Sized, Q> Rig<B, Q> {
     /// How many documents a collection holds.
     pub async fn count(&self, collection: &str) -> usize {
         self.database.collection::<()>(collection).count_documents(doc! {}).await.unwrap() as usize
+    }
+
+    /// Makes the splits look as the first release wrote them, so that they are due to be sealed. No worker may be running.
+    pub async fn age_splits(&self) {
+        let manifests = self.database.collection::<Document>("index_manifest");
+        let manifest = manifests.find_one(doc! {}).await.unwrap().unwrap();
+        let ids = manifest.get_document("splits").unwrap().keys();
+        let ages: Document = ids.map(|id| (format!("splits.{id}.indexed_at"), "".into())).collect();
+        manifests.update_one(doc! {}, doc! {"$unset": ages, "$inc": {"version": -1_i64}}).await.unwrap();
+    }
+
+    /// Waits until every record has gone into a segment, and nothing is left to do for that.
+    pub async fn sealed(&self) {
+        let manifests = self.database.collection::<()>("index_manifest");
+        until("every message to be sealed", async || {
+            let is_settled = manifests.count_documents(doc! {"splits": {}, "segments": {}}).await.unwrap() == 1;
+            is_settled && self.count("messages").await == 0
+        })
+        .await;
     }
 }
 

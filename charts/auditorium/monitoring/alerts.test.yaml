@@ -128,6 +128,19 @@ tests:
               runbook_url: "docs/runbook.md#auditsearchlagging"
   - interval: 1m
     input_series:
+      - series: 'auditorium_archive_lag_seconds{namespace="shop", audit_instance="audit", pod="a"}'
+        values: 3000+60x60
+    alert_rule_test:
+      - {alertname: AuditSealingLagging, eval_time: 40m}
+      - alertname: AuditSealingLagging
+        eval_time: 42m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, audit_instance: audit}
+            exp_annotations:
+              summary: "Messages of shop/audit are sealed over an hour late"
+              runbook_url: "docs/runbook.md#auditsealinglagging"
+  - interval: 1m
+    input_series:
       - series: 'auditorium_operator_leader{pod="a"}'
         values: 1x10 0x60
     alert_rule_test:

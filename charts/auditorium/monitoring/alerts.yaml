@@ -98,6 +98,13 @@ groups:
         annotations:
           summary: "New messages of {{ $labels.namespace }}/{{ $labels.audit_instance }} take over a minute to become searchable"
           runbook_url: "docs/runbook.md#auditsearchlagging"
+      - alert: AuditSealingLagging
+        expr: max by (namespace, audit_instance) (auditorium_archive_lag_seconds) > 3600
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Messages of {{ $labels.namespace }}/{{ $labels.audit_instance }} are sealed over an hour late"
+          runbook_url: "docs/runbook.md#auditsealinglagging"
       - alert: AuditOperatorDown
         expr: absent(auditorium_operator_leader == 1)
         for: 10m

@@ -51,7 +51,7 @@ macro_rules! counters {
 
 counters! {
     stored, writes, write_seconds, overloaded_writes, record_batches, record_seconds, body_batches, body_seconds,
-    index_seconds, window_full_seconds, backpressure_seconds, cpu_seconds, throttled_seconds
+    index_seconds, archive_seconds, window_full_seconds, backpressure_seconds, cpu_seconds, throttled_seconds
 }
 
 impl Sample {
@@ -72,6 +72,7 @@ impl Sample {
             body_batches: sum(metric::BATCHES, &[bodies]),
             body_seconds: sum(metric::STAGE_BUSY_SECONDS, &[bodies]),
             index_seconds: sum(metric::STAGE_BUSY_SECONDS, &[index]),
+            archive_seconds: sum(metric::STAGE_BUSY_SECONDS, &[r#"stage="archive""#]),
             window_full_seconds: sum(metric::WINDOW_FULL_SECONDS, &[]),
             backpressure_seconds: sum(metric::BACKPRESSURE_SECONDS, &[r#"state="throttled""#])
                 + sum(metric::BACKPRESSURE_SECONDS, &[r#"state="paused""#]),

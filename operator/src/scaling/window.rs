@@ -141,7 +141,8 @@ impl PodActivity {
         let bodies = tuning
             .body_writer
             .map_or(0.0, |it| stage(done.body_seconds, done.body_batches, it.batch_size.value, it.writers.value));
-        let busiest = records.max(bodies).max(done.index_seconds).max(done.window_full_seconds) / self.seconds;
+        let background = done.index_seconds.max(done.archive_seconds);
+        let busiest = records.max(bodies).max(background).max(done.window_full_seconds) / self.seconds;
         busiest.max(self.cpu_share).min(1.0)
     }
 

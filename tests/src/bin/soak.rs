@@ -22,7 +22,7 @@ struct Arguments {
     /// What the database is
     #[arg(long, default_value = "replica-set")]
     topology: Topology,
-    /// How often each of the 26 kinds of fault comes
+    /// How often each of the 27 kinds of fault comes
     #[arg(long, default_value_t = 8)]
     decks: usize,
     /// The least number of messages

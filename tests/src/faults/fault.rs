@@ -53,6 +53,8 @@ pub enum WorkerFault {
     KillInSetUp,
     /// SIGKILL as soon as it is seen to merge, however long that takes. Only the engine `Worker` merges.
     KillInMerge,
+    /// The same as soon as it is seen to seal.
+    KillInSealing,
     /// SIGKILL, and its successor's clock is off by this many minutes.
     Skew(i8),
 }
@@ -75,7 +77,7 @@ impl Fault {
         let slow = Condition::Slow(Duration::from_millis(random.u64(50..400)));
         let mut deck = vec![Self::Worker(random.usize(..WORKERS), Stall)];
         let skew = Skew(random.choice([-30, 30]).unwrap());
-        let restarts = [Kill, Terminate, KillInSetUp, KillInMerge, skew];
+        let restarts = [Kill, Terminate, KillInSetUp, KillInMerge, KillInSealing, skew];
         deck.extend(restarts.map(|fault| Self::Worker(random.usize(1..WORKERS), fault)));
         let conditions = [Condition::Cut, Condition::Silent, Condition::LosesReplies, slow];
         deck.extend(conditions.map(Self::BrokerLink));

@@ -83,13 +83,16 @@ impl Instance {
                 sleep(lasting / 20).await;
                 successor.kill().await;
             }
-            WorkerFault::KillInMerge if self.modes.has_own_index() => {
-                let merging = async || worker.metric("stage_busy_seconds_total", &["merge"]).await;
-                let before = merging().await;
-                until("a merge", async || merging().await > before).await;
+            WorkerFault::KillInMerge | WorkerFault::KillInSealing if self.modes.has_own_index() => {
+                let stage = if fault == WorkerFault::KillInMerge { "merge" } else { "archive" };
+                let busy = async || worker.metric("stage_busy_seconds_total", &[stage]).await;
+                let before = busy().await;
+                until(&format!("work in the stage {stage}"), async || busy().await > before).await;
                 worker.kill().await;
             }
-            WorkerFault::Kill | WorkerFault::KillInMerge | WorkerFault::Skew(_) => worker.kill().await,
+            WorkerFault::Kill | WorkerFault::KillInMerge | WorkerFault::KillInSealing | WorkerFault::Skew(_) => {
+                worker.kill().await
+            }
         }
         *worker = match fault {
             WorkerFault::Skew(minutes) => {
@@ -131,6 +134,9 @@ impl Instance {
         let workers: Vec<_> = self.workers.iter_mut().map(|worker| &*worker.get_mut()).collect();
         self.rig.drained(&workers).await;
         indexed(&self.rig.database).await;
+        if self.modes.has_own_index() {
+            workers[0].wait_for_metric("archive_messages", &[], 1).await;
+        }
         self.workers.clear();
         // The checker judges answers, not their speed, and another round may be taking the machine.
         let settings = [("IngestAuditMessages", "false"), ("Api_QueryTimeout", "170s")];

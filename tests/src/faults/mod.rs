@@ -26,7 +26,7 @@ use self::{
     instance::Instance,
     site::Site,
 };
-use crate::{brokers::Transport, process::Holdings};
+use crate::{brokers::Transport, process::Holdings, worker::SEAL_SOON};
 
 /// An instance's body storage and search engine, as its settings spell them.
 #[derive(Debug, Clone, Copy)]
@@ -38,8 +38,10 @@ pub struct Modes {
 }
 
 impl Modes {
-    fn settings(self) -> [(&'static str, &'static str); 2] {
-        [("Database_BodyStorageType", self.bodies), ("SearchEngine", self.engine)]
+    fn settings(self) -> [(&'static str, &'static str); 4] {
+        // Sealing goes on throughout, into the place that the bodies have.
+        let archive = if self.bodies == "Blob" { "Blob" } else { "Database" };
+        [("Database_BodyStorageType", self.bodies), ("SearchEngine", self.engine), ("Archive_Type", archive), SEAL_SOON]
     }
 
     fn keeps_bodies(self) -> bool {

@@ -100,6 +100,16 @@ impl Mongo {
         [router.into(), shard.into()]
     }
 
+    /// Gives this `mongos` a further shard, and returns that.
+    pub async fn add_shard(&self) -> Self {
+        let arguments = ["--shardsvr", "--replSet", "further", "--wiredTigerCacheSizeGB", "0.5"];
+        let shard = Self::start_with(LOOPBACK, Self::VERSION, &arguments).await;
+        let members = [doc! {"_id": 0, "host": shard.address()}];
+        shard.admin(doc! {"replSetInitiate": {"_id": "further", "members": members.as_slice()}}).await;
+        self.admin(doc! {"addShard": format!("further/{}", shard.address())}).await;
+        shard
+    }
+
     /// The `mongod` of a version.
     pub fn binary(version: &str) -> PathBuf {
         installed(&format!("mongodb-{version}/bin/mongod"))

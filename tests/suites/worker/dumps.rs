@@ -1,16 +1,18 @@
 //! What an earlier release stored opens whole, and so does a backup.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
 };
 
 use auditorium_tests::{
-    Api, Azurite, Message, Pace, Publisher, Rig,
+    Api, Azurite, Message, Rig,
+    faults::indexed,
     messages::samples,
     process::{scratch, test_file},
     until,
+    worker::{QUICK_TAKEOVER, SEAL_SOON},
 };
 use base64::prelude::*;
 use mongodb::bson::{Document, doc};
@@ -108,10 +110,20 @@ async fn write(archive: &Path, engine: &str) {
         worker.stop().await;
     }
 
+    if engine == "Worker" {
+        // Some messages are sealed, and one is still young.
+        let mut worker = rig.worker(&[SEAL_SOON]).await;
+        rig.sealed().await;
+        rig.queue.publish([Message::good("young").with_body("marigold")]).await;
+        rig.drained(&[&worker]).await;
+        worker.stop().await;
+    }
+
     let reader = rig.worker(&[("IngestAuditMessages", "false")]).await;
     let mut paths = [
         "/messages?include_system_messages=true&sort=processed_at",
         "/messages/search/marigold",
+        "/messages/search/%22Blob%20marigold%22?sort=message_id",
         "/endpoints/Packing/messages/search/CratePacked?sort=critical_time",
         "/conversations/5f0c7d52-1f6e-4c0a-9a55-0d3b6f1e2a47",
         "/sagas/d01cdda1-d4e9-46ac-b253-e8ff1a105253",
@@ -136,28 +148,55 @@ async fn write(archive: &Path, engine: &str) {
     rig.dump(archive).await;
 }
 
-/// The steps of the runbook.
+/// The steps of the runbook. Between any two, more messages are stored and sealed.
 #[tokio::test]
-async fn a_backup_taken_during_ingestion_is_whole_after_a_reindexing() {
-    let (original, archive) = (Rig::new().await, scratch("backup").join("archive"));
-    let worker = original.worker(&[]).await;
+async fn a_backup_taken_during_ingestion_and_sealing_is_whole_after_a_reindexing() {
+    let original = Rig::new().await;
+    let worker = original.worker(&[SEAL_SOON, QUICK_TAKEOVER]).await;
     let earlier: Vec<_> = Message::many("m", 200).into_iter().map(|message| message.with_body("marigold")).collect();
-    original.queue.publish(&earlier).await;
-    worker.api.wait_for(earlier.len()).await;
-    let dumping = async {
-        worker.wait_for_metric("messages_stored_total", &[], 2 * earlier.len()).await;
-        original.dump(&archive).await;
+    original.queue.publish(&earlier[..100]).await;
+    worker.api.wait_for(100).await;
+    original.sealed().await;
+    original.queue.publish(&earlier[100..]).await;
+    worker.api.wait_for(200).await;
+    let more_are_sealed = async || {
+        let before = worker.metric("archive_messages", &[]).await as usize;
+        worker.wait_for_metric("archive_messages", &[], earlier.len().max(before + 1)).await;
     };
-    Publisher::new(&original.queue).during(Pace::Backlog(1000), dumping).await;
+    let (traffic, folder) = (Message::many("later", 5000), scratch("backup"));
+    let archives = tokio::select! {
+        archives = original.back_up(&folder, more_are_sealed) => archives,
+        () = original.queue.publish_at(20, &traffic) => panic!("the backup has outlasted the traffic"),
+    };
     drop(worker);
 
     let restored = Rig::new().await;
-    restored.restore(&archive).await;
-    assert!(restored.spawn(&["--reindex"], &[]).exit().await.success());
-    let (worker, records) = (restored.worker(&[]).await, restored.count("messages").await);
-    worker.api.wait_for(records).await;
-    let found = worker.api.search("marigold").await;
-    assert!(records >= 2 * earlier.len() && found.total == earlier.len());
+    for archive in archives {
+        restored.restore(&archive).await;
+    }
+    assert!(restored.spawn(&["--reindex"], &[QUICK_TAKEOVER]).exit().await.success());
+    let worker = restored.worker(&[]).await;
+    indexed(&restored.database).await;
+    let (all, found) = (worker.api.all().await, worker.api.search("marigold").await);
+    assert_eq!((BTreeSet::from_iter(all.ids()).len(), found.total), (all.total, earlier.len()));
     assert_eq!(worker.api.body(&found.rows[0]).await.unwrap(), b"marigold");
     until("no trouble", async || worker.metric("trouble", &["Incomplete"]).await == 0.0).await;
+}
+
+/// As when a whole database is dumped at once, in no order.
+#[tokio::test]
+async fn a_manifest_that_is_older_than_the_catalogue_counts_as_lost() {
+    let (rig, messages) = (Rig::new().await, Message::many("m", 5));
+    let (mut worker, manifests) =
+        (rig.worker(&[SEAL_SOON, QUICK_TAKEOVER]).await, rig.database.collection("index_manifest"));
+    rig.queue.publish(&messages).await;
+    worker.api.wait_for(messages.len()).await;
+    let old: Document = manifests.find_one(doc! {}).await.unwrap().unwrap();
+    rig.sealed().await;
+    worker.stop().await;
+    manifests.replace_one(doc! {}, old).await.unwrap();
+
+    let worker = rig.worker(&[]).await;
+    worker.wait_for_metric("trouble", &["Search", "Incomplete"], 1).await;
+    assert_eq!(worker.api.all().await.rows.len(), messages.len());
 }

@@ -5,6 +5,7 @@
 
 #![expect(clippy::unwrap_used, clippy::expect_used, reason = "the helpers of tests may fail as tests do")]
 
+mod archive;
 mod bodies;
 mod body_text;
 mod connection_strings;

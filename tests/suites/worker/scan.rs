@@ -1,6 +1,6 @@
 //! Seeded random queries, against a plain scan of the same messages.
 
-use auditorium_tests::{Message, Rig, api::encode, until};
+use auditorium_tests::{Message, Rig, Worker, api::encode, until, worker::SEAL_SOON};
 use fastrand::Rng;
 
 use crate::lists::SORTS;
@@ -81,25 +81,46 @@ fn term(random: &mut Rng) -> String {
 }
 
 #[tokio::test]
-async fn random_queries_agree_with_a_scan() {
+async fn random_queries_agree_with_a_scan_before_during_and_after_sealing() {
     let (rig, mut random) = (Rig::new().await, Rng::with_seed(1));
     let samples: Vec<_> = (0..COUNT).map(|number| Sample::new(number, &mut random)).collect();
     let messages: Vec<_> = samples.iter().map(Sample::message).collect();
     // Slowly at first, for enough splits to merge into one of several zones.
-    let first = rig.worker(&[]).await;
+    let mut first = rig.worker(&[]).await;
     for part in messages[..5000].chunks(230) {
         let indexed = first.metric("messages_indexed_total", &[]).await as usize;
         rig.queue.publish(part).await;
         first.wait_for_metric("messages_indexed_total", &[], indexed + part.len()).await;
     }
     until("a merge", async || first.metric("stage_busy_seconds_total", &["merge"]).await > 0.0).await;
-    let second = rig.worker(&[("Search_CacheSize", "200Ki")]).await;
+    let mut second = rig.worker(&[("Search_CacheSize", "200Ki")]).await;
     rig.queue.publish(&messages[5000..]).await;
     second.api.wait_for(COUNT).await;
 
+    assert!(ask(250, [&first, &second], &samples, &mut random).await > 150);
+    assert!(second.metric("index_cache_bytes", &[]).await <= 200.0 * 1024.0);
+
+    // A worker seals the splits of those that have gone, so the answers are checked while that happens too.
+    first.stop().await;
+    let sealer = rig.worker(&[SEAL_SOON]).await;
+    let asking = async {
+        loop {
+            ask(10, [&sealer, &second], &samples, &mut random).await;
+            tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+        }
+    };
+    tokio::select! { () = sealer.wait_for_metric("archive_messages", &[], 1) => {}, () = asking => {} }
+    second.stop().await;
+    let reader = rig.worker(&[SEAL_SOON, ("Search_CacheSize", "200Ki")]).await;
+    rig.sealed().await;
+    assert!(ask(150, [&sealer, &reader], &samples, &mut random).await > 90);
+}
+
+/// Returns how many of the queries had an answer that was not empty.
+async fn ask(queries: usize, workers: [&Worker; 2], samples: &[Sample], random: &mut Rng) -> usize {
     let mut answered = 0;
-    for number in 0..250 {
-        let terms: Vec<_> = (0..random.usize(0..3)).map(|_| term(&mut random)).collect();
+    for number in 0..queries {
+        let terms: Vec<_> = (0..random.usize(0..3)).map(|_| term(random)).collect();
         let (sort, is_ascending) = (random.choice(SORTS).unwrap(), random.bool());
         let endpoint = random.bool().then(|| random.choice(ENDPOINTS).unwrap());
         let range = random.bool().then(|| random.i64(-50..2000)).map(|from| from..=from + random.i64(0..1500));
@@ -136,12 +157,11 @@ async fn random_queries_agree_with_a_scan() {
             if is_ascending { "asc" } else { "desc" },
             encode(&text)
         );
-        let found = [&first, &second][number % 2].api.list(&path).await;
+        let found = workers[number % 2].api.list(&path).await;
         let ids: Vec<_> = expected.iter().skip((page - 1) * size).take(size).map(|it| it.id.as_str()).collect();
         assert_eq!((found.total, found.ids()), (expected.len(), ids), "{text} {path}");
-        assert_eq!([&first, &second][number % 2].api.list(&path).await, found, "asked again: {path}");
+        assert_eq!(workers[number % 2].api.list(&path).await, found, "asked again: {path}");
         answered += usize::from(!found.rows.is_empty());
     }
-    assert!(answered > 150);
-    assert!(second.metric("index_cache_bytes", &[]).await <= 200.0 * 1024.0);
+    answered
 }

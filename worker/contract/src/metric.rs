@@ -72,7 +72,7 @@ metrics! {
     /// waited long enough (`age`), the worker could take no more messages (`window`), or it was stopping (`shutdown`).
     BATCHES = "batches_total" ["stage", "trigger"];
     /// Time for which a stage has worked, summed over its slots. The stages are `bodies`, `records`, `index`, `seal`
-    /// and `merge`.
+    /// (which uploads a split), `merge` and `archive` (which makes segments).
     STAGE_BUSY_SECONDS = "stage_busy_seconds_total" ["stage"];
     /// Time for which work has waited because a stage had no room for it.
     STAGE_BLOCKED_SECONDS = "stage_blocked_seconds_total" ["stage"];
@@ -92,8 +92,18 @@ metrics! {
     INDEX_BYTES = "index_bytes";
     /// The memory that this worker's cache of the search index holds.
     INDEX_CACHE_BYTES = "index_cache_bytes";
-    /// The bytes of the search index that this worker has read from the database.
+    /// The bytes of the search index and of segments that this worker has read.
     INDEX_READ_BYTES = "index_read_bytes_total";
+    /// Messages that this worker has sealed into segments.
+    MESSAGES_SEALED = "messages_sealed_total";
+    /// How far sealing is behind: for how long the oldest unsealed messages have been due. Never sum it.
+    ARCHIVE_LAG = "archive_lag_seconds";
+    /// How many segments there are. Never sum it.
+    ARCHIVE_SEGMENTS = "archive_segments";
+    /// How many messages the segments hold. Never sum it.
+    ARCHIVE_MESSAGES = "archive_messages";
+    /// The size of the segments, with their index. Never sum it.
+    ARCHIVE_BYTES = "archive_bytes";
     /// How long successful writes to the database took. Failed attempts, and the waits between attempts, are left out.
     WRITE_DURATION = "write_duration_seconds";
     /// The age of the oldest write attempt under way; 0 if there is none.

@@ -36,6 +36,12 @@ choice! {
         Queries,
         /// Sending metrics by OTLP.
         Telemetry,
+        /// Sealing messages into segments.
+        Archive,
+        /// Deleting the segments that have expired or been replaced.
+        ArchiveExpiry,
+        /// Rebuilding the index, as `Search/Rebuild` asks.
+        Rebuilding,
     }
 }
 

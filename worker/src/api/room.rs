@@ -61,7 +61,7 @@ impl Pools {
 impl Call {
     /// Waits until `query` can be put to the engine.
     pub async fn reserve_for_search(&self, query: &Query) -> Result<Option<Reservation>, Refusal> {
-        self.reserve(&self.api.pools.searching, query.working_bytes()).await
+        self.reserve(&self.api.pools.searching, self.storage()?.engine.working_bytes(query)).await
     }
 
     /// Waits until that much can be read from storage.

@@ -12,10 +12,7 @@ const REPORT_INTERVAL: Duration = Duration::from_secs(2);
 impl Worker {
     pub(super) async fn reindex(&self) -> anyhow::Result<()> {
         let (storage, progress) = (self.open_storage_once().await?, Progress::default());
-        storage
-            .check_reindexing()
-            .await
-            .context("cannot reindex, as another instance would lose bodies from its searches")?;
+        storage.check_reindexing().await.context("cannot reindex")?;
         let about = storage.store.attempt(storage.store.raw(MESSAGES).estimated_document_count()).await?;
         let reporting = async {
             loop {

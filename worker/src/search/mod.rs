@@ -14,6 +14,7 @@ use std::{collections::BTreeMap, ops::RangeInclusive, sync::Arc};
 
 use async_trait::async_trait;
 use auditorium_contract::choice::SearchEngine;
+use futures::stream::BoxStream;
 use tokio_util::sync::CancellationToken;
 use twox_hash::XxHash3_64;
 
@@ -79,6 +80,22 @@ pub trait Engine: Send + Sync {
     /// Makes every stored record findable afresh, while ingestion goes on.
     async fn reindex(&self, progress: &Progress) -> Result<(), Fault>;
 
+    /// The same, but it may return once the rest is sure to be done by the workers.
+    async fn start_reindexing(&self, progress: &Progress) -> Result<(), Fault> {
+        self.reindex(progress).await
+    }
+
+    /// A way to those of these records that may be sealed, if any may. It goes by the segments that it knows of, or with
+    /// a deadline, by those that there are now.
+    async fn sealed(&self, _keys: &[StorageKey], _as_of_now: Option<Deadline>) -> Result<Option<Sealed>, Fault> {
+        Ok(None)
+    }
+
+    /// About the most memory that finding the page of `query` takes.
+    fn working_bytes(&self, query: &Query) -> usize {
+        query.working_bytes()
+    }
+
     /// What is missing from the engine's own index, if anything is.
     async fn gap(&self) -> Result<Option<Fault>, Fault> {
         Ok(None)
@@ -86,6 +103,22 @@ pub trait Engine: Send + Sync {
 
     /// The engine's work in the background. Writing and reindexing need it. After `stop`, it finishes what was written.
     async fn work(self: Arc<Self>, _stop: CancellationToken) {}
+}
+
+/// What [`Engine::sealed`] gives.
+pub type Sealed = Box<dyn SealedRecords>;
+
+/// Some records that may be in segments, and so no longer documents.
+#[async_trait]
+pub trait SealedRecords: Send + Sync {
+    /// About the most memory that reading them takes.
+    fn working_bytes(&self) -> usize;
+
+    /// Those that are, in any order.
+    fn without_bodies(&self) -> BoxStream<'_, Result<Record, Fault>>;
+
+    /// Where one record was asked for: that, if it is, with its body unless that is kept elsewhere.
+    async fn first_with_body(&self) -> Result<Option<Record>, Fault>;
 }
 
 /// What is asked for. Filters combine with AND.

@@ -88,7 +88,7 @@ impl RecordSource {
         }
     }
 
-    async fn fill_bodies(&self, records: &mut [Record]) -> Result<(), Fault> {
+    pub(crate) async fn fill_bodies(&self, records: &mut [Record]) -> Result<(), Fault> {
         if !self.wants_bodies || records.iter().all(|record| record.blob.is_none()) {
             return Ok(());
         }

@@ -6,7 +6,9 @@
 
 use std::fmt::Write;
 
+use auditorium_split::ALIAS;
 use twox_hash::XxHash3_64;
+use unicode_normalization::UnicodeNormalization;
 
 /// A longer token keeps this much, and a hash of the whole.
 const LONGEST_TOKEN: usize = 200;
@@ -40,6 +42,47 @@ pub fn push_tokens(words: &mut String, text: &str) {
     }
     end_token(words, token_start);
     words[first..].make_ascii_lowercase();
+}
+
+/// The same, with each token followed by its *aliases*: its parts, and its spellings without accents. A search term gets
+/// none, so one for a whole token finds only that.
+pub fn push_tokens_with_aliases(words: &mut String, text: &str, scratch: &mut String) {
+    scratch.clear();
+    push_tokens(scratch, text);
+    for token in scratch.split_terminator(' ') {
+        words.extend([token, " "]);
+        if !token.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+            push_aliases(words, token);
+        }
+    }
+}
+
+fn push_aliases(words: &mut String, token: &str) {
+    let is_join = |c| matches!(c, '.' | '@' | '-' | '_' | '/');
+    // Of a token that was cut short, only what comes before the last join is known to be whole.
+    let known = token.split_once('#').map_or(token, |(start, _hash)| &start[..start.rfind(is_join).unwrap_or(0)]);
+    let sides = known.split('@').filter(|side| side.contains(is_join) && side.len() < known.len());
+    let parts = known.split(is_join).chain(sides).filter(|part| !part.is_empty() && part.len() < token.len());
+    let mut push = |alias: &str| {
+        words.push(ALIAS);
+        words.extend([alias, " "]);
+    };
+    parts.clone().for_each(&mut push);
+    let with_accents = parts.chain((known == token).then_some(token)).filter(|it| !it.is_ascii());
+    with_accents.filter_map(|it| Some(unaccented(it)).filter(|plain| plain != it)).for_each(|plain| push(&plain));
+}
+
+fn unaccented(token: &str) -> String {
+    // Unicode does not take these letters apart.
+    let plain = |c| match c {
+        'ø' => 'o',
+        'ł' => 'l',
+        'đ' => 'd',
+        'ħ' => 'h',
+        _ => c,
+    };
+    let without_marks: String = token.nfd().filter(|c| !matches!(c, '\u{300}'..='\u{36f}')).map(plain).nfc().collect();
+    without_marks.replace('æ', "ae").replace('œ', "oe")
 }
 
 /// Returns where the next one starts.
@@ -125,6 +168,21 @@ fn stands_alone(c: char) -> bool {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn aliases_are_parts_and_unaccented_spellings() {
+        let with_aliases = |text: &str| {
+            let mut words = String::new();
+            push_tokens_with_aliases(&mut words, text, &mut String::new());
+            words
+        };
+        assert_eq!(with_aliases("plain ORD-2031-77"), "plain ord-2031-77 +ord +2031 +77 ");
+        assert_eq!(with_aliases("a.b@c.d"), "a.b@c.d +a +b +c +d +a.b +c.d ");
+        assert_eq!(with_aliases("Müller Łódź Ærø 한글 が"), "müller +muller łódź +lodz ærø +aero 한글 が ");
+        assert_eq!(with_aliases("é.b"), "é.b +é +b +e +e.b ");
+        let cut_short = with_aliases(&format!("a.{}", "b".repeat(300)));
+        assert_eq!(cut_short.split(' ').skip(1).collect::<Vec<_>>(), ["+a", ""]);
+    }
+
     use proptest::prelude::*;
 
     use super::*;

@@ -75,6 +75,7 @@ impl Inspection<'_> {
 
     async fn has_records(&self) -> Result<bool, Fault> {
         let messages = self.store.raw(MESSAGES);
-        Ok(self.store.attempt(messages.find_one(doc! {}).projection(doc! {"_id": 1})).await?.is_some())
+        let has_documents = self.store.attempt(messages.find_one(doc! {}).projection(doc! {"_id": 1})).await?.is_some();
+        Ok(has_documents || search::splits::sealed_messages(self.store).await? > 0)
     }
 }

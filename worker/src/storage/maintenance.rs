@@ -37,6 +37,8 @@ impl Storage {
             OptionFuture::from(searching),
             repeat(CHECK, || self.check_coverage(&monitor)),
             repeat(CHECK, || self.check_set_up()),
+            repeat(CHECK, || self.raise_format()),
+            OptionFuture::from(self.rebuild.as_deref().map(|value| self.rebuild_once(value))),
             repeat(MEASUREMENT, || self.store.measure_size()),
             self.stay_listed(&monitor),
         );

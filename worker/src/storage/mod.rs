@@ -5,6 +5,7 @@ mod inspection;
 mod maintenance;
 mod ownership;
 mod repair;
+mod requests;
 
 use std::{sync::Arc, time::Duration};
 
@@ -65,6 +66,8 @@ pub struct Storage {
     pub repair: Arc<Repair>,
     #[doc(hidden)]
     pub monitor: Arc<Monitor>,
+    #[doc(hidden)]
+    pub rebuild: Option<Arc<str>>,
 }
 
 impl Storage {
@@ -75,6 +78,7 @@ impl Storage {
         monitor: &Arc<Monitor>,
     ) -> Result<Self, Fault> {
         let store = Store::connect(settings.database, monitor.clone()).await?.of_instance(settings.instance_id);
+        let store = store.wanting_format(settings.format);
         let search = settings.search;
         store.set_up().await?;
         let background = store.for_background(Component::Indexing);
@@ -85,9 +89,10 @@ impl Storage {
             monitor: monitor.clone(),
         };
         let engine: Arc<dyn Engine> = match search.engine {
-            SearchEngine::Worker => {
-                Arc::new(SplitEngine::open(store.clone(), source, search, settings.retention).await?)
-            }
+            SearchEngine::Worker => Arc::new(
+                SplitEngine::with_archive(store.clone(), source, search, settings.retention, Some(settings.archive))
+                    .await?,
+            ),
             SearchEngine::Database | SearchEngine::None => {
                 Arc::new(DatabaseEngine::open(store.clone(), source, search).await?)
             }
@@ -98,11 +103,13 @@ impl Storage {
             ownership: Arc::new(Ownership::new(store.clone(), settings, engine.writes_as(), monitor.clone())),
             repair: Arc::default(),
             monitor: monitor.clone(),
+            rebuild: settings.rebuild.map(Arc::from),
             store,
             engine,
             coverage,
             blobs,
         };
+        storage.raise_format().await?;
         storage.check_coverage(monitor).await?;
         storage.check_bodies(monitor).await?;
         Ok(storage)
@@ -136,10 +143,5 @@ impl Storage {
         if let Some(last_expiry) = last_expiry {
             self.blob_bodies.note(last_expiry).await;
         }
-    }
-
-    /// Fails if a reindexing would harm another instance on the same database.
-    pub(crate) async fn check_reindexing(&self) -> Result<(), Fault> {
-        self.ownership.check_reindexing().await
     }
 }

@@ -92,7 +92,8 @@ impl Storage {
     async fn compare_index_with_records(&self) -> Result<(), Fault> {
         if self.engine.writes_as() == SearchEngine::Worker
             && let Ok(indexed) = self.engine.find(&Query::default()).await
-            && indexed.total > self.store.attempt(self.store.raw(MESSAGES).estimated_document_count()).await?
+            && let unsealed = indexed.total.saturating_sub(search::splits::sealed_messages(&self.store).await?)
+            && unsealed > self.store.attempt(self.store.raw(MESSAGES).estimated_document_count()).await?
         {
             self.coverage.note_dropped_records().await?;
         }

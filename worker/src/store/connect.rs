@@ -78,6 +78,8 @@ impl Store {
             durability,
             examples: Arc::default(),
             wanted: Arc::default(),
+            format: Arc::default(),
+            wanted_format: None,
             instance: "".into(),
             write_timeout,
             component: Component::Database,

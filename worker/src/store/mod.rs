@@ -9,6 +9,7 @@ mod durability;
 mod entra;
 mod error;
 pub mod failed_imports;
+mod format;
 mod key_ranges;
 mod lease;
 mod load;
@@ -18,12 +19,17 @@ mod product;
 mod records;
 mod sagas;
 mod schema;
+mod sharding;
 mod size;
 mod url;
 pub(crate) mod workers;
 mod writes;
 
-use std::{future::IntoFuture, sync::Arc, time::Duration};
+use std::{
+    future::IntoFuture,
+    sync::{Arc, atomic::AtomicI32},
+    time::Duration,
+};
 
 use auditorium_contract::backpressure::Cache;
 use mongodb::{Collection, Database, bson::RawDocumentBuf, options::CollectionOptions};
@@ -70,6 +76,8 @@ pub struct Store {
     durability: Durability,
     examples: Arc<Examples>,
     wanted: Arc<Wanted>,
+    format: Arc<AtomicI32>,
+    wanted_format: Option<i32>,
     /// Whose leases it takes.
     instance: Arc<str>,
     write_timeout: Duration,
@@ -97,6 +105,10 @@ impl Store {
     /// The same database, used by the instance with this id.
     pub(crate) fn of_instance(self, instance: &str) -> Self {
         Self { instance: instance.into(), ..self }
+    }
+
+    pub(crate) fn monitor(&self) -> &Arc<Monitor> {
+        &self.monitor
     }
 
     /// What the database can do.

@@ -87,6 +87,11 @@ impl Server {
             _ => Hint::Name(index.name().into()),
         }
     }
+
+    /// Whether it is MongoDB itself, and not a product that imitates it.
+    pub(crate) fn is_mongodb(&self) -> bool {
+        matches!(self.product, Product::MongoDBCommunity | Product::MongoDBEnterprise | Product::Atlas)
+    }
 }
 
 /// What a server says about itself. A refused command leaves its reply empty.

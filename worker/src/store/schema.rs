@@ -13,17 +13,11 @@ use mongodb::{
 
 use super::{
     Store,
-    collection::{FAILED_IMPORTS, MESSAGES, META, SAGA_CHANGES},
+    collection::{FAILED_IMPORTS, MESSAGES, SAGA_CHANGES},
     document::EXPIRES_AT,
     error::{NAMESPACE_EXISTS, NAMESPACE_NOT_FOUND, code_of, is_refusal},
 };
-use crate::{
-    lock,
-    monitor::{Fault, Reason},
-};
-
-/// The version of the stored format that this release reads and writes.
-const FORMAT: i32 = 1;
+use crate::{lock, monitor::Fault};
 
 /// The collections that set-up has asked for, each with the names of its indexes.
 #[derive(Default)]
@@ -62,29 +56,10 @@ impl Index {
 impl Store {
     /// Checks the format, and creates what is missing.
     pub async fn set_up(&self) -> Result<(), Fault> {
-        if !self.check_format().await? {
-            let (meta, version) = (self.raw(META), doc! {"$setOnInsert": {"version": FORMAT}});
-            self.attempt(meta.update_one(doc! {"_id": "format"}, version).upsert(true)).await?;
-        }
+        self.set_up_format().await?;
         self.ensure(MESSAGES, &[Index::expiry()]).await?;
         self.ensure(SAGA_CHANGES, &[Index::expiry()]).await?;
         self.ensure(FAILED_IMPORTS, &[Index::new("age", doc! {"failed_at": 1, "_id": 1})]).await
-    }
-
-    /// Fails on a format that this release does not know. Returns whether the database has been set up before.
-    pub async fn check_format(&self) -> Result<bool, Fault> {
-        let Some(found) = self.attempt(self.raw(META).find_one(doc! {"_id": "format"})).await? else {
-            return Ok(false);
-        };
-        match found.get_i32("version")? {
-            FORMAT => Ok(true),
-            version => Err(Fault::new(
-                Reason::NewerFormat,
-                format_args!(
-                    "the database is in format {version}, and this release knows only format {FORMAT}; run a newer one"
-                ),
-            )),
-        }
     }
 
     /// Creates a collection and its indexes, if they are missing. The database compresses it as well as it can.
@@ -104,6 +79,10 @@ impl Store {
         let existing = self.index_names(collection).await?;
         if existing.is_empty() {
             self.create(collection, compression).await?;
+        }
+        // Until it has its indexes, an earlier attempt may have stopped just after creating it.
+        if existing.len() <= 1 {
+            self.shard(collection).await?;
         }
         for index in indexes {
             if !existing.iter().any(|name| name == index.name()) {

@@ -2,6 +2,7 @@
 
 #![expect(clippy::unwrap_used, reason = "a broken benchmark should stop at once")]
 
+mod archive;
 mod baseline;
 mod cluster;
 mod drain;
@@ -24,6 +25,9 @@ use clap::{Parser, ValueEnum};
 struct Arguments {
     /// The parts to run; by default, all that need no cluster
     parts: Vec<Part>,
+    /// How many messages the part `archive` stores
+    #[arg(long, default_value_t = 2_000_000)]
+    messages: usize,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -52,6 +56,8 @@ enum Part {
     Growth,
     /// Queries and memory as splits multiply
     Splits,
+    /// Sealing, and queries over segments, beside ClickHouse
+    Archive,
     /// The cost of large messages
     Sizes,
     /// Peak memory under the worst queries, stalled readers and the worst bodies at once
@@ -66,7 +72,7 @@ enum Part {
 
 #[tokio::main]
 async fn main() {
-    let Arguments { parts } = Arguments::parse();
+    let Arguments { parts, messages } = Arguments::parse();
     let local = Part::value_variants().iter().copied().filter(|part| !matches!(part, Part::Pods | Part::Operator));
     for part in if parts.is_empty() { local.collect() } else { parts } {
         match part {
@@ -78,6 +84,7 @@ async fn main() {
             Part::Expiry => index::expiry().await,
             Part::Growth => growth::growth().await,
             Part::Splits => growth::splits().await,
+            Part::Archive => archive::archive(messages).await,
             Part::Sizes => sizes::sizes().await,
             Part::Memory => memory::memory().await,
             Part::Transports => transports::transports().await,

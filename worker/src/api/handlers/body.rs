@@ -26,8 +26,7 @@ pub async fn body(call: &Call) -> Answer {
     drop(stored);
     call.cover(size, size)?;
     let _reading = call.reserve_for_reading(2 * (size + headers)).await?;
-    let found = storage.store.record_with_body(key, call.deadline).await?;
-    let Some(record) = found else { return no_content() };
+    let Some(record) = records::with_body(call, key).await? else { return no_content() };
     let Some(body) = storage.body(&record).await? else { return no_content() };
     inert(body, record.content_type())
 }

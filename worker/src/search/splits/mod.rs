@@ -7,9 +7,10 @@
 //! ```
 //!
 //! The crate `auditorium-split` is the format. Here, `ledger` makes indexing exactly once, `writing` is the write path,
-//! `background` the work after it, and `searching` reads. All storage is behind three traits, so that `model` runs this
-//! very code through crashes and rollbacks.
+//! `background` the work after it, and `searching` reads. In format 2, records and splits are later sealed into the
+//! `archive`. All storage is behind four traits, so that `model` runs this very code through crashes and rollbacks.
 
+mod archive;
 mod background;
 mod ledger;
 #[cfg(test)]
@@ -17,6 +18,7 @@ mod model;
 mod pages;
 mod records;
 mod row;
+mod sealed;
 mod searching;
 mod writing;
 
@@ -33,24 +35,30 @@ use auditorium_split::{Pages, SearcherContext, SplitMetadata};
 use tokio::{sync::watch, task::JoinError};
 use tokio_util::sync::CancellationToken;
 
+pub use self::archive::sealed_messages;
 use self::{
-    background::{SessionState, inbox::Inbox},
-    ledger::{BatchId, Ledger, MongoLedger, sessions},
+    archive::{Archive, CatalogueCache, MongoArchive},
+    background::{SessionState, inbox::Inbox, planning::SealingPolicy},
+    ledger::{BatchId, Ledger, MongoLedger, sealing, sessions},
     pages::{MongoPages, SplitStore},
     records::{MongoRecords, Records},
+    row::Indexed,
 };
 use super::{
-    Engine, Page, Query, SearchSettings, Unanswerable,
+    Engine, Page, Query, Sealed, SearchSettings, Unanswerable,
     rereading::{Progress, RecordSource},
 };
 use crate::{
-    message::{fields::Fields, record::Record, time::Ticks},
-    monitor::{Fault, Monitor, Reason},
+    message::{fields::Fields, ids::StorageKey, record::Record, time::Ticks},
+    monitor::{Component, Fault, Monitor, Reason},
+    objects::ArchiveSettings,
     store::{Deadline, Outcome, Store},
 };
 
 /// An empty builder holds over half of this, so with less each batch would make a split.
 const SMALLEST_BUILDER: usize = 4 << 20;
+/// What a query holds for the segments that it reads side by side.
+const SEGMENT_SEARCH_BYTES: usize = 3 << 20;
 
 /// One worker's part in the index.
 pub struct SplitEngine {
@@ -61,13 +69,15 @@ pub struct SplitEngine {
     page_store: Arc<dyn SplitStore>,
     pages: Arc<Pages>,
     searcher_context: Arc<SearcherContext>,
+    archive: Arc<dyn Archive>,
+    catalogue: CatalogueCache,
     inbox: Inbox,
     current_session: watch::Sender<Option<Arc<SessionState>>>,
     /// The batches whose intents are no longer needed.
     settled: Mutex<Vec<BatchId>>,
     with_bodies: bool,
     limits: MemoryLimits,
-    retention: Duration,
+    sealing: SealingPolicy,
     monitor: Arc<Monitor>,
 }
 
@@ -77,6 +87,7 @@ struct Backend {
     ledger: Arc<dyn Ledger>,
     records: Arc<dyn Records>,
     pages: Arc<dyn SplitStore>,
+    archive: Arc<dyn Archive>,
 }
 
 /// How much memory the work in the background may hold.
@@ -89,7 +100,16 @@ struct MemoryLimits {
 /// Creates what the engine needs in the database. It writes nothing if all is there.
 pub async fn set_up(store: &Store) -> Result<(), Fault> {
     MongoLedger::new(store.clone()).set_up().await?;
-    MongoPages::set_up(store).await
+    MongoPages::set_up(store).await?;
+    if store.has_segments() { MongoArchive::set_up(store).await } else { Ok(()) }
+}
+
+/// Creates what format 2 needs, unless a worker of the first release still runs. Returns whether it has.
+pub async fn prepare_for_segments(store: &Store) -> Result<bool, Fault> {
+    if MongoLedger::new(store.clone()).current(Deadline::default()).await?.has_older_session() {
+        return Ok(false);
+    }
+    MongoArchive::set_up(store).await.map(|()| true)
 }
 
 /// What is missing from the index, if anything is. It only reads, and opens each split, as no query may have yet.
@@ -100,11 +120,13 @@ pub async fn gap(store: &Store) -> Result<Option<Fault>, Fault> {
     let open_each = move || listed.visible().for_each(|split| drop(auditorium_split::probe(split, &opening)));
     off_runtime(open_each).await.map_err(|panic| Fault::new(Reason::Error, panic))?;
     // Read again, as a split that was merged away meanwhile has lost its pages rightly.
-    let mut manifest = ledger.current(Deadline::default()).await?;
+    let archive = Arc::new(MongoArchive::new(store.clone(), None));
+    let (mut manifest, catalogue) =
+        CatalogueCache::new(archive, pages.clone()).current(&ledger, Deadline::default()).await?;
     let judged =
         |split: &SplitMetadata| SplitMetadata { damaged: split.damaged || pages.is_broken(&split.id), ..split.clone() };
     manifest.splits = manifest.splits.iter().map(judged).collect();
-    Ok(manifest.gap(Ticks::now()))
+    Ok(manifest.gap(Ticks::now()).or_else(|| catalogue.gap(Ticks::now())))
 }
 
 /// Runs what blocks on a thread of its own. Unit tests run it in place, so that their seed alone fixes the order.
@@ -120,35 +142,50 @@ impl SplitEngine {
         settings: SearchSettings,
         retention: Duration,
     ) -> Result<Self, Fault> {
+        Self::with_archive(store, source, settings, retention, None).await
+    }
+
+    /// The same. Without `archive`, segments are made as by default, and only those in the database can be read.
+    pub(crate) async fn with_archive(
+        store: Store,
+        source: RecordSource,
+        settings: SearchSettings,
+        retention: Duration,
+        archive: Option<&ArchiveSettings>,
+    ) -> Result<Self, Fault> {
         set_up(&source.store).await?;
         let (monitor, settings) = (source.monitor.clone(), SearchSettings { bodies: source.wants_bodies, ..settings });
         let backend = Backend {
             commits: Arc::new(MongoLedger::new(store.clone())),
             ledger: Arc::new(MongoLedger::new(source.store.clone())),
             pages: Arc::new(MongoPages::new(source.store.clone())),
+            archive: Arc::new(MongoArchive::new(store.for_background(Component::Archive), archive.cloned())),
             records: Arc::new(MongoRecords { store, source }),
         };
         let limits =
             MemoryLimits { builder: monitor.budget.builder.max(SMALLEST_BUILDER), merge: monitor.budget.merge };
-        Ok(Self::on(backend, settings, limits, retention, monitor))
+        let after = archive.map_or(Duration::from_hours(1), |archive| archive.after);
+        Ok(Self::on(backend, settings, limits, SealingPolicy { after, retention, memory: limits.merge }, monitor))
     }
 
     fn on(
         backend: Backend,
         settings: SearchSettings,
         limits: MemoryLimits,
-        retention: Duration,
+        sealing: SealingPolicy,
         monitor: Arc<Monitor>,
     ) -> Self {
-        let Backend { commits, ledger, records, pages: page_store } = backend;
+        let Backend { commits, ledger, records, pages: page_store, archive } = backend;
         let read_bytes = monitor.metrics.index_read_bytes.clone();
         let count_read = move |bytes| read_bytes.inc_by(bytes as u64);
         let pages = Arc::new(Pages::new(page_store.clone(), settings.cache_size / 3 * 2, count_read));
-        for stage in ["index", "seal", "merge"] {
+        for stage in ["index", "seal", "merge", "archive"] {
             monitor.metrics.stage_slots.with_label_values(&[stage]).set(1);
         }
         Self {
             searcher_context: Arc::new(SearcherContext::new(pages.clone(), settings.cache_size / 3)),
+            catalogue: CatalogueCache::new(archive.clone(), pages.clone()),
+            archive,
             inbox: Inbox::new(monitor.clone()),
             current_session: watch::Sender::new(None),
             settled: Mutex::default(),
@@ -159,9 +196,20 @@ impl SplitEngine {
             page_store,
             pages,
             limits,
-            retention,
+            sealing,
             monitor,
         }
+    }
+
+    fn indexed(&self) -> Indexed {
+        Indexed { bodies: self.with_bodies, aliases: self.archive.is_enabled() }
+    }
+
+    /// Rebuilds the splits, and asks the workers to rebuild the segments. Returns the number of the last of those.
+    async fn begin_reindexing(&self, progress: &Progress) -> Result<i64, Fault> {
+        self.rebuild(progress).await?;
+        self.records.drop_other_indexes().await?;
+        Ok(sealing::request_rebuild(&*self.ledger).await)
     }
 
     /// Returns whether pages of any of these were missing. One that has been merged away meanwhile is not marked.
@@ -213,12 +261,28 @@ impl Engine for SplitEngine {
     }
 
     async fn reindex(&self, progress: &Progress) -> Result<(), Fault> {
-        self.rebuild(progress).await?;
-        self.records.drop_other_indexes().await
+        self.await_rebuilt(self.begin_reindexing(progress).await?).await
+    }
+
+    async fn start_reindexing(&self, progress: &Progress) -> Result<(), Fault> {
+        self.begin_reindexing(progress).await.map(drop)
+    }
+
+    async fn sealed(&self, keys: &[StorageKey], as_of_now: Option<Deadline>) -> Result<Option<Sealed>, Fault> {
+        let catalogue = match as_of_now {
+            Some(deadline) => self.catalogue.current(&*self.ledger, deadline).await?.1,
+            None => self.catalogue.latest(),
+        };
+        Ok(sealed::look_up(&catalogue, keys))
+    }
+
+    fn working_bytes(&self, query: &Query) -> usize {
+        query.working_bytes() + if self.catalogue.latest().through > 0 { SEGMENT_SEARCH_BYTES } else { 0 }
     }
 
     async fn gap(&self) -> Result<Option<Fault>, Fault> {
-        Ok(self.ledger.current(Deadline::default()).await?.gap(Ticks::now()))
+        let (manifest, catalogue) = self.catalogue.current(&*self.ledger, Deadline::default()).await?;
+        Ok(manifest.gap(Ticks::now()).or_else(|| catalogue.gap(Ticks::now())))
     }
 
     async fn work(self: Arc<Self>, stop: CancellationToken) {

@@ -1,12 +1,15 @@
-//! The records, as the index needs them: inserted under a batch, and read back.
+//! The records, as the index needs them: inserted under a batch, read back, and deleted once they are sealed.
 
 use async_trait::async_trait;
 use futures::{StreamExt, stream, stream::BoxStream};
-use mongodb::bson::RawBsonRef;
+use mongodb::{
+    bson::{Document, RawBsonRef, doc},
+    options::{DeleteOptions, Hint},
+};
 
 use super::ledger::BatchId;
 use crate::{
-    message::{ids::StorageKey, record::Record},
+    message::{ids::StorageKey, record::Record, time::Ticks},
     monitor::Fault,
     search::{
         database,
@@ -15,7 +18,7 @@ use crate::{
     store::{
         Outcome, Store,
         collection::MESSAGES,
-        document::{self, BATCH},
+        document::{self, BATCH, EXPIRES_AT, binary, date},
     },
 };
 
@@ -30,6 +33,15 @@ pub trait Records: Send + Sync {
     fn all<'a>(&'a self, progress: &'a Progress) -> Portions<'a>;
 
     fn these(&self, keys: &[StorageKey]) -> Portions<'_>;
+
+    /// Gives records the searchable part of those bodies that are kept elsewhere.
+    async fn fill_bodies(&self, records: &mut [Record]) -> Result<(), Fault>;
+
+    /// Deletes those of these records that expire no later than `until`. One that expires later is a new copy.
+    async fn delete(&self, keys: &[StorageKey], until: Ticks);
+
+    /// Deletes those of these records that name `batch`.
+    async fn discard(&self, keys: &[StorageKey], batch: BatchId);
 
     /// Drops what other engines keep beside the records.
     async fn drop_other_indexes(&self) -> Result<(), Fault>;
@@ -56,9 +68,31 @@ impl Records for MongoRecords {
         portions(self.source.these(keys))
     }
 
+    async fn fill_bodies(&self, records: &mut [Record]) -> Result<(), Fault> {
+        self.source.fill_bodies(records).await
+    }
+
+    async fn delete(&self, keys: &[StorageKey], until: Ticks) {
+        delete(&self.source.store, keys, doc! {EXPIRES_AT.as_str(): {"$lte": date(until)}}).await;
+    }
+
+    async fn discard(&self, keys: &[StorageKey], batch: BatchId) {
+        delete(&self.store, keys, doc! {BATCH.as_str(): batch}).await;
+    }
+
     async fn drop_other_indexes(&self) -> Result<(), Fault> {
         database::drop_indexes(&self.store).await
     }
+}
+
+async fn delete(store: &Store, keys: &[StorageKey], mut filter: Document) {
+    filter.insert("_id", doc! {"$in": keys.iter().map(|key| binary(key.0)).collect::<Vec<_>>()});
+    // The oldest documents are first in the index of expiry times too, which can make that seem as good.
+    let by_key = store.server.is_mongodb().then(|| Hint::Keys(doc! {"_id": 1}));
+    let options = DeleteOptions::builder().hint(by_key).build();
+    store
+        .insist(|| async { store.raw(MESSAGES).delete_many(filter.clone()).with_options(options.clone()).await })
+        .await;
 }
 
 fn portions<'a>(reader: Reader<'a>) -> Portions<'a> {

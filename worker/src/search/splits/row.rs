@@ -1,4 +1,4 @@
-//! What a record becomes in a split.
+//! What a record becomes in a split or a segment.
 
 use auditorium_split::{Number, Row, Tag};
 
@@ -8,15 +8,30 @@ use crate::{
         record::Record,
         time::Ticks,
     },
-    search::{NO_TIME, sortable, text, tokens::push_tokens},
+    search::{
+        NO_TIME, sortable, text,
+        tokens::{push_tokens, push_tokens_with_aliases},
+    },
 };
 
-pub fn row_of(record: &Record, fields: &Fields, with_body: bool) -> Row {
+/// What is indexed beside the words of the headers.
+#[derive(Clone, Copy)]
+pub struct Indexed {
+    pub bodies: bool,
+    /// Parts of words, and spellings without accents.
+    pub aliases: bool,
+}
+
+pub fn row_of(record: &Record, fields: &Fields, indexed: Indexed) -> Row {
     let mut values = text::metadata(record, fields);
-    values.extend(with_body.then(|| text::body(record)).flatten());
+    values.extend(indexed.bodies.then(|| text::body(record)).flatten());
     let mut words = String::with_capacity(values.iter().map(|value| value.len() + 2).sum::<usize>() + 16);
+    let mut scratch = String::new();
     for value in values {
-        push_tokens(&mut words, &value);
+        match indexed.aliases {
+            true => push_tokens_with_aliases(&mut words, &value, &mut scratch),
+            false => push_tokens(&mut words, &value),
+        }
         words.push(' ');
     }
     let tags = [

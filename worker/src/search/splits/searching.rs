@@ -1,8 +1,10 @@
-//! Answers queries from the splits of the present manifest.
+//! Answers queries from the splits and segments of the present manifest.
 
-use std::{collections::BTreeMap, io};
+use std::{collections::BTreeMap, io, sync::Arc};
 
-use auditorium_split::{Column, Number, Order, SearchResult, Searcher, SplitMetadata, SplitQuery, Tag, Text};
+use auditorium_split::{
+    Column, Damage, Number, Order, SearchResult, Searcher, Segment, SplitMetadata, SplitQuery, Tag, Text,
+};
 use tokio_util::sync::CancellationToken;
 
 use super::{SplitEngine, off_runtime};
@@ -73,7 +75,7 @@ impl SplitEngine {
         Ok(self.search(deadline, ask).await?.0)
     }
 
-    /// Gives the answer, with what is missing from the index. If pages are missing, it asks again without their split.
+    /// Gives the answer, with what it misses. If a split or a segment is damaged, it asks again without it.
     async fn search<T, F>(&self, deadline: Deadline, mut ask: F) -> Result<(T, Option<Fault>), Unanswerable>
     where
         T: Send + 'static,
@@ -82,24 +84,29 @@ impl SplitEngine {
         let abandoned = CancellationToken::new();
         let _abandon_when_dropped = abandoned.clone().drop_guard();
         loop {
-            let (manifest, now, abandoned) = (self.ledger.current(deadline).await?, Ticks::now(), abandoned.clone());
+            let (manifest, catalogue) = self.catalogue.current(&*self.ledger, deadline).await?;
+            let (now, abandoned) = (Ticks::now(), abandoned.clone());
+            let is_broken = |segment: &Arc<Segment>| segment.damage() == Some(Damage::Index);
             let is_searchable = |split: &&SplitMetadata| split.is_readable() && !split.has_expired(now.count());
             let searcher = Searcher {
                 splits: manifest.visible().filter(is_searchable).cloned().collect(),
+                segments: catalogue.live(now).map(|it| &it.segment).filter(|it| !is_broken(it)).cloned().collect(),
+                filters: catalogue.filters(now).map(|it| it.segment.clone()).collect(),
                 context: self.searcher_context.clone(),
                 now: now.count(),
                 is_cancelled: Box::new(move || abandoned.is_cancelled()),
             };
-            let (outcome, splits);
-            (outcome, ask, splits) =
-                off_runtime(move || (ask(&searcher), ask, searcher.splits)).await.map_err(unreadable)?;
+            let (outcome, searched);
+            (outcome, ask, searched) =
+                off_runtime(move || (ask(&searcher), ask, searcher)).await.map_err(unreadable)?;
+            let Searcher { splits, segments, .. } = searched;
             match outcome {
-                Ok(answer) => return Ok((answer, manifest.gap(now))),
+                Ok(answer) => return Ok((answer, manifest.gap(now).or_else(|| catalogue.gap(now)))),
                 Err(error) if error.kind() == io::ErrorKind::QuotaExceeded => {
                     return Err(Unanswerable::Unsupported(error.to_string()));
                 }
-                Err(_) if self.mark_broken(&splits).await => {}
-                Err(error) => return Err(unreadable(error).into()),
+                Err(_) if self.mark_broken(&splits).await || segments.iter().any(is_broken) => {}
+                Err(error) => return Err(error.downcast().unwrap_or_else(unreadable).into()),
             }
         }
     }

@@ -1,8 +1,8 @@
 //! Stores records, commits them, and hands their rows to the indexer.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use auditorium_split::Row;
+use auditorium_split::{Key, Row};
 use futures::TryStreamExt;
 
 use super::{
@@ -45,18 +45,21 @@ impl SplitEngine {
             takes_foreign: false,
         };
         // The insert may have waited out an outage, and the session may have ended meanwhile.
-        let session = self.session_state(0).await.session.clone();
-        let assigned = journal::commit(&*self.commits, &session, request).await;
+        let state = self.session_state(0).await;
+        let assigned = journal::commit(&*self.commits, &state.session, request).await;
         lock(&self.settled).push(batch);
+        let mut late = HashSet::new();
         for AssignedBatch { batch, keys } in assigned {
             // The first copy stands, so the row of a duplicate is made from what is stored.
             let earlier: Vec<_> = keys.iter().copied().filter(|key| !inserted.contains_key(key)).collect();
             let mut rows = self.monitor.insist(Component::Database, || self.reread(&earlier)).await;
             let fresh = keys.iter().filter_map(|key| inserted.get(key));
-            rows.extend(fresh.map(|(record, fields)| row_of(record, fields, self.with_bodies)));
-            self.inbox.put(&session, batch, rows).await;
+            rows.extend(fresh.map(|(record, fields)| row_of(record, fields, self.indexed())));
+            late.extend(self.hand_to_indexer(&state, batch, rows).await);
         }
-        outcomes
+        let judge =
+            |(record, outcome): (&Record, _)| if late.contains(&record.key.0) { Outcome::Duplicate } else { outcome };
+        bare.into_iter().zip(outcomes).map(judge).collect()
     }
 
     /// Sees to it that these stored records are in a committed batch. With `takes_foreign`, those of other engines too.
@@ -77,9 +80,26 @@ impl SplitEngine {
         for AssignedBatch { batch, keys } in assigned {
             // Only now: a record that was read before it was confirmed may have given way to another copy.
             let rows = self.reread(&keys).await?;
-            self.inbox.put(&state.session, batch, rows).await;
+            self.hand_to_indexer(state, batch, rows).await;
         }
         Ok(())
+    }
+
+    /// Leaves out the late duplicates, whose first copies are sealed, and deletes them. Returns their keys.
+    pub(super) async fn hand_to_indexer(
+        &self,
+        state: &SessionState,
+        batch: BatchId,
+        mut rows: Vec<Row>,
+    ) -> HashSet<Key> {
+        let (catalogue, keys) = (lock(&state.catalogue).clone(), Vec::from_iter(rows.iter().map(|row| row.key)));
+        let sealed = self.sealed_among(catalogue, &keys).await;
+        if !sealed.is_empty() && !crate::sabotage::is_on("index-late-duplicates") {
+            rows.retain(|row| !sealed.contains(&row.key));
+            self.records.discard(&sealed.iter().copied().map(StorageKey).collect::<Vec<_>>(), batch).await;
+        }
+        self.inbox.put(&state.session, batch, rows).await;
+        sealed
     }
 
     /// The rows of stored records.
@@ -88,7 +108,7 @@ impl SplitEngine {
         while rows.len() < keys.len()
             && let Some(portion) = portions.try_next().await?
         {
-            rows.extend(portion.records.iter().map(|record| row_of(record, &Fields::of(record), self.with_bodies)));
+            rows.extend(portion.records.iter().map(|record| row_of(record, &Fields::of(record), self.indexed())));
         }
         Ok(rows)
     }

@@ -41,8 +41,8 @@ impl SplitEngine {
     }
 
     /// A worker whose clock is ahead must not drop what the others still show.
-    fn clock_allowance(&self) -> std::time::Duration {
-        self.retention.min(std::time::Duration::from_hours(1))
+    pub(in crate::search::splits) fn clock_allowance(&self) -> std::time::Duration {
+        self.sealing.retention.min(std::time::Duration::from_hours(1))
     }
 
     /// Deletes the pages of splits that are not in the manifest and that nobody can still put there.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use auditorium_split::Builder;
+use auditorium_split::{Builder, SplitMetadata};
 use tokio::{
     sync::mpsc::UnboundedReceiver,
     time::{Instant, sleep_until},
@@ -14,6 +14,7 @@ use super::{
     inbox::{CommittedBatch, Unindexed},
 };
 use crate::{
+    message::time::Ticks,
     monitor::Fault,
     search::splits::{
         SplitEngine,
@@ -87,7 +88,7 @@ impl SplitEngine {
             let is_published = CancellationToken::new();
             let publishing = async {
                 let (rows, ids) = (builder.rows(), Vec::from_iter(batches.iter().map(|it| it.batch)));
-                self.seal(state, builder, &ids, false).await?;
+                self.upload(state, builder, &ids, false).await?;
                 self.monitor.metrics.messages_indexed.inc_by(rows as u64);
                 drop(batches);
                 is_published.cancel();
@@ -122,7 +123,7 @@ impl SplitEngine {
     }
 
     /// Uploads and publishes a split.
-    pub(super) async fn seal(
+    pub(super) async fn upload(
         &self,
         state: &SessionState,
         builder: Builder,
@@ -137,7 +138,7 @@ impl SplitEngine {
         let few_are_young = async { drop(young_splits.wait_for(|&count| count < MOST_YOUNG_SPLITS).await) };
         self.monitor.metrics.blocked("merge", few_are_young).await;
         let (unfinished, pages) = (state.begin_split(rebuilt), self.pages.clone());
-        let split = unfinished.split.clone();
+        let split = SplitMetadata { indexed_at: Some(Ticks::now().count()), ..unfinished.split.clone() };
         let split = self.compute("seal", move || builder.finish(split, pages)).await?;
         self.publish(state, &split, batches).await
     }

@@ -33,7 +33,7 @@ impl SplitEngine {
                 let Some(keys) = self.ledger.reassign(batch, &from, &state.session.id).await else { continue };
                 self.monitor.metrics.batches_inherited.inc();
                 match self.reread(&keys).await {
-                    Ok(rows) => self.inbox.put(&state.session, batch, rows).await,
+                    Ok(rows) => drop(self.hand_to_indexer(state, batch, rows).await),
                     Err(fault) => return fault,
                 }
             }

@@ -3,11 +3,11 @@
 //! Each worker merges its own, so that merging grows with the workers. The first session also has those of sessions that
 //! have ended. Only splits that expire at about the same time are merged, so that each can be dropped whole.
 
-use std::{collections::BTreeMap, convert::Infallible};
+use std::{collections::BTreeMap, convert::Infallible, time::Duration};
 
 use auditorium_split::{SplitMetadata, merge};
 
-use super::SessionState;
+use super::{SessionState, planning::PERIODS};
 use crate::{
     message::time::{Ticks, TimeSpan},
     monitor::Component,
@@ -23,8 +23,10 @@ const FEWEST_PARTS: usize = 20;
 const MOST_PARTS: usize = 30;
 /// A merge must make each part at least this much larger, which bounds how often a row is rewritten.
 const LEAST_GROWTH: f64 = 8.0;
-/// How many periods of expiry a retention period has.
-const PERIODS: i64 = 24;
+/// A merge that is smaller than this share of the largest runs beside sealing, or splits would pile up during that.
+const SMALL_MERGE: f64 = 0.1;
+/// Where messages are sealed sooner than this, merging their splits would gain nothing.
+const SHORTEST_PERIOD: Duration = Duration::from_mins(1);
 
 /// The largest dictionary of any split. A pod with more memory makes none larger, as a smaller pod may have to read it.
 const MOST_TERM_BYTES: f64 = 40e6;
@@ -51,7 +53,7 @@ fn groups(
     manifest: &Manifest,
     session: &Session,
     policy: MergePolicy,
-    retention: TimeSpan,
+    (retention, longest_period): (TimeSpan, TimeSpan),
     now: Ticks,
 ) -> Vec<(Vec<SplitMetadata>, bool)> {
     let is_first = manifest.is_first(session);
@@ -59,7 +61,7 @@ fn groups(
         *split.session() == *session.id
             || (is_first && !manifest.sessions.contains_key(split.session()) && !manifest.is_staged(split))
     };
-    let period = |expiry: i64| expiry / (retention.0 / PERIODS).max(1);
+    let period = |expiry: i64| expiry / (retention.0 / PERIODS).min(longest_period.0).max(1);
     let mut groups: BTreeMap<_, Vec<SplitMetadata>> = BTreeMap::new();
     for split in manifest
         .splits
@@ -98,25 +100,44 @@ impl SplitEngine {
     pub(super) async fn merge(&self, state: &SessionState) -> Infallible {
         let policy = MergePolicy(self.limits.merge);
         loop {
-            let manifest = self.ledger.manifest().await;
-            let groups = groups(&manifest, &state.session, policy, self.retention.into(), Ticks::now());
-            let due: Vec<_> = groups
-                .into_iter()
-                .filter_map(|(splits, is_growing)| Some((splits.len(), choose(splits, is_growing, policy)?)))
-                .collect();
-            state.young_splits.send_replace(due.iter().map(|(young, _)| young).sum());
-            let Some((_, parts)) = due.into_iter().max_by_key(|(young, _)| *young) else {
-                tokio::time::sleep(*ROUND).await;
-                continue;
-            };
-
-            let (unfinished, pages) = (state.begin_split(manifest.is_staged(&parts[0])), self.pages.clone());
-            let (merged, inputs) = (unfinished.split.clone(), parts.clone());
-            match self.compute("merge", move || merge(&inputs, merged, &pages)).await {
-                Ok(merged) => sessions::replace(&*self.ledger, &state.session, manifest.floor, &parts, &merged).await,
-                Err(_) if self.mark_broken(&parts).await => {}
-                Err(fault) => self.monitor.pause_after(Component::Indexing, &fault, Some(*ROUND)).await,
+            match self.next_merge(state, policy).await {
+                None => tokio::time::sleep(*ROUND).await,
+                Some((manifest, parts)) if parts.iter().map(|it| policy.fullness(it)).sum::<f64>() < SMALL_MERGE => {
+                    self.merge_splits(state, &manifest, parts).await;
+                }
+                Some(_) => {
+                    // Its parts may be sealed during the wait.
+                    let _memory = state.merge_memory.lock().await;
+                    if let Some((manifest, parts)) = self.next_merge(state, policy).await {
+                        self.merge_splits(state, &manifest, parts).await;
+                    }
+                }
             }
+        }
+    }
+
+    /// The parts of the merge that is most due, and the manifest that they are from.
+    async fn next_merge(&self, state: &SessionState, policy: MergePolicy) -> Option<(Manifest, Vec<SplitMetadata>)> {
+        let (manifest, retention) = (self.ledger.manifest().await, self.sealing.retention);
+        // A split is sealed whole, so old rows would wait for the young ones that they were merged with.
+        let longest_period =
+            if self.archive.is_enabled() { SHORTEST_PERIOD.max(self.sealing.after / 4) } else { retention };
+        let groups = groups(&manifest, &state.session, policy, (retention.into(), longest_period.into()), Ticks::now());
+        let due: Vec<_> = groups
+            .into_iter()
+            .filter_map(|(splits, is_growing)| Some((splits.len(), choose(splits, is_growing, policy)?)))
+            .collect();
+        state.young_splits.send_replace(due.iter().map(|(young, _)| young).sum());
+        due.into_iter().max_by_key(|(young, _)| *young).map(|(_, parts)| (manifest, parts))
+    }
+
+    async fn merge_splits(&self, state: &SessionState, manifest: &Manifest, parts: Vec<SplitMetadata>) {
+        let (unfinished, pages) = (state.begin_split(manifest.is_staged(&parts[0])), self.pages.clone());
+        let (merged, inputs) = (unfinished.split.clone(), parts.clone());
+        match self.compute("merge", move || merge(&inputs, merged, &pages)).await {
+            Ok(merged) => sessions::replace(&*self.ledger, &state.session, manifest.floor, &parts, &merged).await,
+            Err(_) if self.mark_broken(&parts).await => {}
+            Err(fault) => self.monitor.pause_after(Component::Indexing, &fault, Some(*ROUND)).await,
         }
     }
 }
@@ -147,7 +168,7 @@ mod tests {
                 &manifest,
                 &Session { id: id.into(), generation: 1 },
                 POLICY,
-                TimeSpan(Ticks::PER_DAY),
+                (TimeSpan(Ticks::PER_DAY), TimeSpan(Ticks::PER_DAY)),
                 Ticks::default(),
             );
             groups.iter().map(|(splits, is_growing)| (splits.len(), *is_growing)).collect::<Vec<_>>()

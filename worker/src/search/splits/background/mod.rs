@@ -2,12 +2,18 @@
 //!
 //! Whatever goes wrong ends the session and forgets what it held. The journal still has that, so it is inherited.
 
+mod copying;
+mod filtering;
 mod housekeeping;
 pub mod inbox;
 mod indexing;
 mod inheriting;
 mod merging;
+pub mod planning;
 mod rebuilding;
+mod sealing;
+mod segment_writer;
+mod settling;
 
 use std::{
     collections::HashSet,
@@ -20,6 +26,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     SplitEngine,
+    archive::Catalogue,
     ledger::{BatchId, Session, sessions},
     off_runtime,
 };
@@ -38,6 +45,10 @@ pub struct SessionState {
     unfinished: Mutex<HashSet<String>>,
     /// How many of its splits are still to be merged.
     young_splits: watch::Sender<usize>,
+    /// Held by a large merge, or while a segment is made, as they share one part of the memory.
+    merge_memory: tokio::sync::Mutex<()>,
+    /// At least the segments that it has said it has seen, and those from before it began.
+    pub catalogue: Mutex<Arc<Catalogue>>,
 }
 
 /// A split that is being written. Once this is dropped, the split is in the manifest or never will be.
@@ -77,6 +88,10 @@ impl SplitEngine {
                 fault = self.inherit_batches(&state) => Err(fault),
                 fault = self.settle_intents(&state) => Err(fault),
                 never = self.merge(&state) => match never {},
+                never = self.seal_segments(&state) => match never {},
+                never = self.watch_segments(&state) => match never {},
+                never = self.settle_segments(&state) => match never {},
+                never = self.sweep_archive(&state) => match never {},
                 never = self.collect_garbage(&state) => match never {},
             };
             self.withdraw_intents().await;
@@ -92,6 +107,8 @@ impl SplitEngine {
     async fn join(&self) -> Arc<SessionState> {
         loop {
             self.monitor.insist(Component::Indexing, || self.ledger.set_up()).await;
+            // The first reading may take long, and a session that is silent meanwhile would be evicted.
+            self.await_catalogue().await;
             match sessions::join(&*self.ledger).await {
                 Some(session) => {
                     return Arc::new(SessionState {
@@ -99,6 +116,8 @@ impl SplitEngine {
                         step: 0.into(),
                         unfinished: Mutex::default(),
                         young_splits: watch::Sender::new(0),
+                        merge_memory: Default::default(),
+                        catalogue: self.await_catalogue().await.1.into(),
                     });
                 }
                 None => sleep(ROUND.mul_f32(fastrand::f32() / 10.0)).await,

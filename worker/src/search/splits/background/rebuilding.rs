@@ -1,4 +1,4 @@
-//! Builds the index afresh from the records, and shows it in one step once it is whole.
+//! Builds the splits afresh from the documents, and shows them in one step once they are whole.
 
 use auditorium_split::Builder;
 use futures::TryStreamExt;
@@ -7,7 +7,7 @@ use tokio::time::sleep;
 use super::{SessionState, session_over};
 use crate::{
     message::{fields::Fields, time::Ticks},
-    monitor::{Fault, Reason},
+    monitor::{Component, Fault, Reason},
     search::{
         rereading::Progress,
         splits::{
@@ -39,8 +39,23 @@ impl SplitEngine {
         sessions::complete_rebuild(&*self.ledger, &state.session).await.then_some(()).ok_or_else(session_over)
     }
 
+    /// Returns when the workers have rebuilt the segments up to this number.
+    pub(in crate::search::splits) async fn await_rebuilt(&self, last: i64) -> Result<(), Fault> {
+        loop {
+            let (_, catalogue) = self.await_catalogue().await;
+            let left = catalogue.live(Ticks::now()).filter(|listed| listed.number <= last).count();
+            match self.monitor.trouble(Component::Archive) {
+                _ if left == 0 => return Ok(()),
+                Some(fault) if fault.reason == Reason::Damaged => return Err(fault),
+                _ => tracing::info!(left, "rebuilding segments"),
+            }
+            sleep(*ROUND).await;
+        }
+    }
+
     async fn stage_all(&self, state: &SessionState, progress: &Progress) -> Result<(), Fault> {
         let generation = state.session.generation;
+        sessions::announce_rebuild(&*self.ledger, &state.session).await.then_some(()).ok_or_else(session_over)?;
         while self.ledger.manifest().await.sessions.values().any(|member| member.generation < generation) {
             sleep(*ROUND / 4).await;
         }
@@ -55,15 +70,19 @@ impl SplitEngine {
                     Rebuild::Leave => {}
                 }
             }
+            // A segment's documents outlive its publication.
+            let keys: Vec<_> = staged.iter().map(|record| record.key.0).collect();
+            let sealed = self.sealed_among(self.await_catalogue().await.1, &keys).await;
+            staged.retain(|record| !sealed.contains(&record.key.0));
             // Records that no batch has, as those of another engine, take the way of new ones.
             self.commit_stored(state, uncommitted, true).await?;
 
-            let (with_body, largest, mut staged) = (self.with_bodies, self.limits.builder, staged.into_iter());
+            let (indexed, largest, mut staged) = (self.indexed(), self.limits.builder, staged.into_iter());
             while !staged.as_slice().is_empty() {
                 let add = move || {
                     let mut builder = builder.map_or_else(|| Builder::new(largest), Ok)?;
                     for record in staged.by_ref() {
-                        builder.add(row_of(&record, &Fields::of(&record), with_body))?;
+                        builder.add(row_of(&record, &Fields::of(&record), indexed))?;
                         if builder.is_full() {
                             break;
                         }
@@ -72,12 +91,12 @@ impl SplitEngine {
                 };
                 (builder, staged) = self.compute("index", add).await?;
                 if let Some(full) = builder.take_if(|builder| builder.is_full()) {
-                    self.seal(state, full, &[], true).await?;
+                    self.upload(state, full, &[], true).await?;
                 }
             }
         }
         match builder {
-            Some(last) => self.seal(state, last, &[], true).await,
+            Some(last) => self.upload(state, last, &[], true).await,
             None => Ok(()),
         }
     }

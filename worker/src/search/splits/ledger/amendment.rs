@@ -2,7 +2,7 @@
 
 use auditorium_split::SplitMetadata;
 
-use super::{BatchId, SessionEntry};
+use super::{BatchId, SegmentEntry, SessionEntry};
 
 /// Something that must be true of the manifest. Sessions and splits are given by their ids.
 #[derive(Debug, Clone)]
@@ -18,6 +18,11 @@ pub enum Condition {
     HasSession(String, bool),
     /// The split is in the manifest, or is not.
     HasSplit(String, bool),
+    SegmentsVersion(i64),
+    /// The manifest has the segment with this number and name.
+    HasSegment(i64, String),
+    /// The session has seen the segments up to this number, or more.
+    Seen(String, i64),
 }
 
 /// A change to the manifest. One that names a session or a split needs a condition that this exists.
@@ -32,9 +37,17 @@ pub enum Update {
     Beat(String, i64),
     /// The session's next step, and the batches of the split that it has just published.
     Step(String, i64, Vec<BatchId>),
+    Rebuilds(String),
     Evict(String),
     RemoveSession(String),
     AddSplit(SplitMetadata),
     MarkDamaged(String),
     RemoveSplit(String),
+    /// The number of the last segment, and the new version of the segments.
+    Sealed(i64, i64),
+    AddSegment(SegmentEntry),
+    RemoveSegment(i64),
+    Seen(String, i64),
+    /// Never lowers it.
+    RebuildThrough(i64),
 }

@@ -1,9 +1,9 @@
 //! The one document that says what the index consists of, and who may add to it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, io, sync::Arc};
 
-use auditorium_split::SplitMetadata;
-use mongodb::bson::{DateTime, oid::ObjectId};
+use auditorium_split::{SegmentMetadata, SplitMetadata};
+use mongodb::bson::{Binary, DateTime, oid::ObjectId};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -31,6 +31,44 @@ pub struct SessionEntry {
     pub last_batches: Vec<ObjectId>,
     /// It can change nothing any more.
     pub evicted: bool,
+    /// It looks for late duplicates in the segments up to this number. The first release knows no segments.
+    #[serde(default)]
+    pub seen: Option<i64>,
+    /// It rebuilds the splits of earlier generations, so those must not be sealed.
+    #[serde(default)]
+    pub rebuilds: bool,
+}
+
+/// A segment, as the manifest has it at first, and the catalogue afterwards.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SegmentEntry {
+    /// Segments are numbered from 1, as they are published.
+    #[serde(rename = "_id")]
+    pub number: i64,
+    /// The session that published it.
+    pub session: String,
+    pub name: String,
+    pub rows: i64,
+    pub bytes: i64,
+    /// When the last record expires of those that it was made from.
+    pub until: DateTime,
+    /// The segments that it was made from. None if it was made from splits, or is not the first that they made.
+    pub replaces: Vec<i64>,
+    /// Whether it was made from splits, whose records are documents.
+    pub has_documents: bool,
+    /// Its metadata, until it is replaced.
+    #[serde(default)]
+    pub segment: Option<Binary>,
+}
+
+impl SegmentEntry {
+    pub fn until(&self) -> Ticks {
+        Ticks::from_unix_millis(self.until.timestamp_millis())
+    }
+
+    pub fn metadata(&self) -> Option<io::Result<SegmentMetadata>> {
+        self.segment.as_ref().map(|stored| SegmentMetadata::from_bytes(&stored.bytes))
+    }
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -38,7 +76,7 @@ pub struct SessionEntry {
 pub struct Manifest {
     /// Changes with `splits`.
     pub version: i64,
-    /// Changes whenever a session joins.
+    /// Changes whenever a session joins, or begins to rebuild.
     pub roster: i64,
     /// Rises when a rebuild begins; 0 if there is no manifest.
     pub generation: i64,
@@ -49,6 +87,14 @@ pub struct Manifest {
     pub sessions: BTreeMap<String, SessionEntry>,
     #[serde(deserialize_with = "values")]
     pub splits: Arc<[SplitMetadata]>,
+    /// The number of the last segment.
+    pub sealed: i64,
+    /// Changes with `sealed`. That alone would not tell a segment from one that was rolled back.
+    pub segments_version: i64,
+    /// By number, the segments that may not be in the catalogue yet, or whose documents may still exist.
+    pub segments: BTreeMap<String, SegmentEntry>,
+    /// The segments up to this number are to be rebuilt.
+    pub rebuild_through: i64,
 }
 
 fn values<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Arc<[SplitMetadata]>, D::Error> {
@@ -64,6 +110,23 @@ impl Manifest {
     /// The first session looks after what ended sessions have left, so that the others need not.
     pub fn is_first(&self, session: &Session) -> bool {
         self.sessions.keys().next().is_some_and(|first| *first == *session.id)
+    }
+
+    /// Whether the job with this number falls to `session`, when all that know segments share such jobs.
+    pub fn is_share_of(&self, session: &Session, job: u64) -> bool {
+        let mut sharing = self.sessions.iter().filter(|(_, member)| member.seen.is_some() && !member.evicted);
+        let place = job.checked_rem(sharing.clone().count() as u64);
+        place.and_then(|place| sharing.nth(place as usize)).is_some_and(|(id, _)| *id == *session.id)
+    }
+
+    /// Whether `split` may be sealed. One that a rebuild is about to replace may not, as its records would be there twice.
+    pub fn may_seal(&self, split: &SplitMetadata) -> bool {
+        split.generation == self.generation || !self.sessions.values().any(|member| member.rebuilds)
+    }
+
+    /// Whether a worker of the first release runs, or has not been evicted yet.
+    pub fn has_older_session(&self) -> bool {
+        self.sessions.values().any(|member| member.seen.is_none())
     }
 
     /// Whether it belongs to a rebuild that is not complete.

@@ -14,12 +14,14 @@
 //! that. So nothing is done on the strength of a read alone: a write whose condition repeats what was read *confirms*
 //! it, because a write is answered only once all that it saw is durable.
 //!
-//! [`Ledger`] is the operations that this needs. `journal` and `sessions` are the rules.
+//! [`Ledger`] is the operations that this needs. `journal` and `sessions` are the rules, and `sealing` has those by
+//! which records then move into segments.
 
 mod amendment;
 pub mod journal;
 mod manifest;
 mod mongo;
+pub mod sealing;
 pub mod sessions;
 
 use std::collections::HashMap;
@@ -29,7 +31,7 @@ use mongodb::bson::oid::ObjectId;
 
 pub use self::{
     amendment::{Condition, Update},
-    manifest::{Manifest, Session, SessionEntry},
+    manifest::{Manifest, SegmentEntry, Session, SessionEntry},
     mongo::MongoLedger,
 };
 use crate::{

@@ -10,19 +10,20 @@ use crate::message::time::Ticks;
 /// A session is evicted when one observer has seen the same beat this often.
 const QUIET_LOOKS: u32 = 6;
 
-fn nonce() -> i64 {
+pub(super) fn nonce() -> i64 {
     fastrand::i64(1..)
 }
 
 /// The fence.
-fn may_write(session: &Session) -> Vec<Condition> {
+pub(super) fn may_write(session: &Session) -> Vec<Condition> {
     vec![Condition::Generation(session.generation), Condition::Evicted(session.id.to_string(), false)]
 }
 
 /// `None` if another worker came between.
 pub async fn join(ledger: &dyn Ledger) -> Option<Session> {
     let Manifest { roster, generation, .. } = ledger.manifest().await;
-    let (id, member) = (format!("{:016x}", nonce()), SessionEntry { generation, ..SessionEntry::default() });
+    let (id, member) =
+        (format!("{:016x}", nonce()), SessionEntry { generation, seen: Some(0), ..SessionEntry::default() });
     let conditions = [Condition::Roster(roster), Condition::Generation(generation)];
     let has_joined =
         ledger.amend(&conditions, &[Update::AddSession(id.clone(), member), Update::Roster(nonce())]).await
@@ -133,6 +134,20 @@ pub async fn begin_rebuild(ledger: &dyn Ledger, least: i64) -> i64 {
         let next = least.max(current + 1);
         if ledger.amend(&[Condition::Generation(current)], &[Update::Generation(next)]).await {
             return next;
+        }
+    }
+}
+
+/// Stops the splits of earlier generations from being sealed while `session` lasts. Returns false if it is over.
+pub async fn announce_rebuild(ledger: &dyn Ledger, session: &Session) -> bool {
+    loop {
+        let mut conditions = may_write(session);
+        if !ledger.confirm(&conditions).await {
+            return false;
+        }
+        conditions.push(Condition::Roster(ledger.manifest().await.roster));
+        if ledger.amend(&conditions, &[Update::Rebuilds(session.id.to_string()), Update::Roster(nonce())]).await {
+            return true;
         }
     }
 }

@@ -1,19 +1,20 @@
 //! What must hold of the model's durable state: always, and once everything has settled.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
-use auditorium_split::{Searcher, SplitQuery};
+use auditorium_split::{RecordScan, Searcher, Segment, SegmentMetadata, SplitQuery};
+use futures::{FutureExt, TryStreamExt};
 use tokio::time::Instant;
 
-use super::{FOREIGN, World};
+use super::{FOREIGN, State, World};
 use crate::{
-    message::{headers::name, ids::StorageKey},
+    message::{headers::name, ids::StorageKey, record::Record},
     search::{
         Engine, Query,
-        splits::{SplitEngine, ledger::BatchState},
+        splits::{SplitEngine, archive::record, ledger::BatchState},
         terms::Search,
     },
 };
@@ -29,11 +30,11 @@ pub enum Violation {
     Vanished(u8),
     /// Its record is stored, and never gets into the index.
     Unindexed(u8),
-    /// A search for the stored copy's word does not give just that record.
+    /// A search for the first copy's word does not give just that record.
     WrongCopy(u8),
-    /// A split of the manifest has no pages.
+    /// A split of the manifest has no pages, or a segment no objects.
     Damaged,
-    /// Pages, intents or pending batches stay for ever, or a rebuilder never ends.
+    /// Pages, intents, pending batches or unsettled segments stay for ever, or a rebuilder never ends.
     Stuck,
 }
 
@@ -43,20 +44,37 @@ pub struct Checker<'a> {
     reader: Arc<SplitEngine>,
     contents: HashMap<String, Vec<StorageKey>>,
     indexed: BTreeSet<StorageKey>,
+    sealed: BTreeSet<StorageKey>,
+    /// The first durable copy of each message.
+    first_copies: BTreeMap<StorageKey, Record>,
     /// The manifest's version and floor when `indexed` was worked out.
     seen: (i64, i64),
 }
 
 impl<'a> Checker<'a> {
     pub fn new(world: &'a World) -> Self {
-        let (contents, indexed) = Default::default();
-        Self { began: Instant::now(), world, reader: world.engine(0), contents, indexed, seen: (0, 0) }
+        let (contents, indexed, sealed, first_copies) = Default::default();
+        Self {
+            began: Instant::now(),
+            world,
+            reader: world.engine(0),
+            contents,
+            indexed,
+            sealed,
+            first_copies,
+            seen: (0, 0),
+        }
     }
 
     /// Checks what must always hold.
     pub fn look(&mut self) -> Result<(), Violation> {
         let state = self.world.server.durable();
-        if let Some(key) = self.world.acknowledged.lock().unwrap().iter().find(|key| !state.records.contains_key(key)) {
+        for (record, _) in state.records.values() {
+            self.first_copies.entry(record.key).or_insert_with(|| Record::clone(record));
+        }
+        self.look_at_segments(&state)?;
+        let is_lost = |key: &&StorageKey| !state.records.contains_key(key) && !self.sealed.contains(key);
+        if let Some(key) = self.world.acknowledged.lock().unwrap().iter().find(is_lost) {
             return Err(Violation::Lost(key.0[0]));
         }
         let has_pages = |id| self.world.pages.0.lock().unwrap().contains_key(id);
@@ -67,11 +85,18 @@ impl<'a> Checker<'a> {
         if std::mem::replace(&mut self.seen, now) == now {
             return Ok(());
         }
-        let mut indexed = BTreeSet::new();
+        let mut indexed = self.sealed.clone();
         for split in state.manifest.visible() {
             let keys = self.contents.entry(split.id.clone()).or_insert_with(|| {
                 let (splits, context) = (vec![split.clone()], self.reader.searcher_context.clone());
-                let searcher = Searcher { splits, context, now: 0, is_cancelled: Box::new(|| false) };
+                let searcher = Searcher {
+                    splits,
+                    segments: Vec::new(),
+                    filters: Vec::new(),
+                    context,
+                    now: 0,
+                    is_cancelled: Box::new(|| false),
+                };
                 let all = searcher.find(&SplitQuery { limit: split.rows, ..SplitQuery::default() }).unwrap();
                 all.keys.into_iter().map(StorageKey).collect()
             });
@@ -82,6 +107,27 @@ impl<'a> Checker<'a> {
         vanished.map_or(Ok(()), Err)
     }
 
+    fn look_at_segments(&mut self, state: &State) -> Result<(), Violation> {
+        let entries: BTreeMap<_, _> =
+            state.catalogue.values().chain(state.manifest.segments.values()).map(|it| (it.number, it)).collect();
+        let replaced: BTreeSet<_> = entries.values().flat_map(|entry| &entry.replaces).collect();
+        self.sealed.clear();
+        for entry in entries.values().filter(|entry| !replaced.contains(&entry.number)) {
+            let metadata = entry.metadata().ok_or(Violation::Damaged)?.unwrap();
+            if !self.world.server.objects.0.lock().unwrap().contains_key(&metadata.object(0)) {
+                return Err(Violation::Damaged);
+            }
+            if !metadata.covers.is_empty() {
+                continue;
+            }
+            let read = || keys_of(metadata, self.world, &self.reader);
+            let keys = self.contents.entry(entry.name.clone()).or_insert_with(read);
+            keys.iter()
+                .try_for_each(|key| self.sealed.insert(*key).then_some(()).ok_or(Violation::Doubled(key.0[0])))?;
+        }
+        Ok(())
+    }
+
     /// What is still to be done, as of the last look.
     pub fn what_is_unsettled(&self) -> Option<Violation> {
         let state = self.world.server.durable();
@@ -89,20 +135,40 @@ impl<'a> Checker<'a> {
         let unindexed = state.records.keys().find(|key| is_wanted(key) && !self.indexed.contains(key));
         let is_tidy = self.world.queue.lock().unwrap().is_empty()
             && state.journal.values().all(|(batch_state, ..)| *batch_state != BatchState::Pending)
+            && state.manifest.segments.is_empty()
             && self.world.pages.0.lock().unwrap().len() == state.manifest.visible().count();
         unindexed.map(|key| Violation::Unindexed(key.0[0])).or((!is_tidy).then_some(Violation::Stuck))
     }
 
     /// Through the real queries.
     pub async fn search_for_each_record(&self) -> Result<(), Violation> {
-        let records = self.world.server.durable().records;
+        let documents = self.world.server.durable().records;
         for key in &self.indexed {
-            let word = records[key].0.headers.get(name::MESSAGE_ID).unwrap();
+            let first = &self.first_copies[key];
+            let sealed = match self.reader.sealed(&[*key], Some(Default::default())).await.unwrap() {
+                Some(sealed) => sealed.without_bodies().try_next().await.unwrap(),
+                None => None,
+            };
+            let stored = sealed.or_else(|| documents.get(key).map(|(record, _)| Record::clone(record)));
+            let word = first.headers.get(name::MESSAGE_ID).unwrap();
             let page = self.reader.find(&Query { search: Search::parse(word), limit: 9, ..Query::default() }).await;
-            if page.unwrap().keys != [*key] {
+            if page.unwrap().keys != [*key] || stored.is_none_or(|stored| stored.headers != first.headers) {
                 return Err(Violation::WrongCopy(key.0[0]));
             }
         }
         Ok(())
     }
+}
+
+/// Those of the records that can be read.
+fn keys_of(metadata: SegmentMetadata, world: &World, reader: &SplitEngine) -> Vec<StorageKey> {
+    let segment = Segment::new(metadata, world.server.objects.clone(), reader.pages.clone());
+    let read = async {
+        let (mut scan, mut keys) = (RecordScan::new(&segment).await.unwrap(), Vec::new());
+        while scan.next_key().await.unwrap().is_some() {
+            keys.push(record::decode(scan.take().await.unwrap().unwrap()).unwrap().key);
+        }
+        keys
+    };
+    read.now_or_never().unwrap()
 }

@@ -1,8 +1,9 @@
-//! Runs real engines, with their ledger, indexing, merging and rebuilding, in pods that crash and stall, against a
-//! database that crashes and rolls back. The clock is paused, and a seed fixes the schedule.
+//! Runs real engines, with their ledger, indexing, merging, sealing and rebuilding, in pods that crash and stall,
+//! against a database that crashes and rolls back. The clock is paused, and a seed fixes the schedule.
 //!
 //! `AUDITORIUM_MODEL_SEEDS=a..b` runs other seeds than the usual few.
 
+mod archive;
 mod checker;
 mod operations;
 mod server;
@@ -22,11 +23,12 @@ use self::{
     checker::{Checker, Violation},
     server::{Client, Server, State, millis},
 };
-use super::{Backend, MemoryLimits, SplitEngine, ledger::Manifest};
+use super::{Backend, MemoryLimits, SealingPolicy, SplitEngine, ledger::Manifest};
 use crate::{
     message::{fields::Fields, headers::name, ids::StorageKey, record::Record, time::Ticks},
     monitor::Monitor,
     search::{Engine, SearchSettings, rereading::Progress},
+    store::Outcome,
 };
 
 const MESSAGES: u8 = 40;
@@ -52,6 +54,10 @@ enum Flaw {
     NoFence,
     /// A repeated attempt to publish takes effect again.
     NoStep,
+    /// A segment's documents are deleted before every session has seen it.
+    DeletesUnseen,
+    /// A record is indexed although a segment has it.
+    IndexesLateDuplicates,
 }
 
 struct World {
@@ -61,30 +67,44 @@ struct World {
     /// The messages that the broker holds, by number.
     queue: Mutex<BTreeSet<u8>>,
     acknowledged: Mutex<BTreeSet<StorageKey>>,
+    /// How many copies have been refused although no document had their key.
+    late_duplicates: Mutex<usize>,
 }
 
 fn key(number: u8) -> StorageKey {
     StorageKey([number; StorageKey::LENGTH])
 }
 
-/// Each copy of a message has a word of its own. All expire outside the present period, so they merge at once.
+/// Each copy of a message has an id of its own. All expire outside the present period, so they merge at once.
 fn copy_of(number: u8) -> Record {
-    let word = format!("copy{}", fastrand::u32(..));
+    let word = format!("{:032x}", fastrand::u128(..));
     let record = crate::message::record::tests::record(&[(name::MESSAGE_ID, &word)]);
-    Record { key: key(number), expires_at: Ticks::MAX.before(RETENTION), ..record }
+    Record {
+        key: key(number),
+        expires_at: Ticks::from_unix_millis(Ticks::MAX.before(RETENTION).unix_millis()),
+        ..record
+    }
 }
 
 impl World {
     fn engine(&self, builder: usize) -> Arc<SplitEngine> {
         let client = Arc::new(Client::new(self.server.clone()));
-        let backend =
-            Backend { commits: client.clone(), ledger: client.clone(), records: client, pages: self.pages.clone() };
+        let backend = Backend {
+            commits: client.clone(),
+            ledger: client.clone(),
+            records: client.clone(),
+            archive: client,
+            pages: self.pages.clone(),
+        };
         let settings = SearchSettings { engine: SearchEngine::Worker, bodies: true, cache_size: 1 << 20 };
+        // The paused clock ages no split. With little memory, one task makes several segments.
+        let after = if self.server.is_calm() || fastrand::u8(..4) > 0 { Duration::ZERO } else { RETENTION };
+        let memory = fastrand::choice([1000, 40 << 20]).unwrap();
         Arc::new(SplitEngine::on(
             backend,
             settings,
             MemoryLimits { builder, merge: 40 << 20 },
-            RETENTION,
+            SealingPolicy { after, retention: RETENTION, memory },
             self.monitor.clone(),
         ))
     }
@@ -125,7 +145,10 @@ impl World {
             self.queue.lock().unwrap().retain(|number| !numbers.contains(number) || fastrand::u8(..4) > 0);
             let records: Vec<_> = numbers.iter().copied().map(copy_of).collect();
             let derived: Vec<_> = records.iter().map(|record| (record, Fields::of(record))).collect();
-            engine.write(&derived).await;
+            let is_sealed = !self.server.durable().records.contains_key(&records[0].key)
+                && self.acknowledged.lock().unwrap().contains(&records[0].key);
+            *self.late_duplicates.lock().unwrap() +=
+                usize::from(engine.write(&derived).await[0] == Outcome::Duplicate && is_sealed);
             self.acknowledged.lock().unwrap().extend(numbers.iter().copied().map(key));
             self.queue.lock().unwrap().retain(|number| !numbers.contains(number) || fastrand::u8(..4) == 0);
         }
@@ -155,7 +178,8 @@ impl World {
         };
         let publishing = async {
             for number in FOREIGN..MESSAGES {
-                self.queue.lock().unwrap().insert(number);
+                // With each, a copy of one that came long ago.
+                self.queue.lock().unwrap().extend([number, fastrand::u8(FOREIGN..=number)]);
                 sleep(STORM / u32::from(MESSAGES)).await;
             }
         };
@@ -163,21 +187,35 @@ impl World {
     }
 }
 
-/// Returns whether a rebuild was completed.
-fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<bool, Violation> {
+/// What a run has come to do, so that a test can tell that its runs prove something.
+struct Reached {
+    rebuild: bool,
+    merged_segments: bool,
+    late_duplicate: bool,
+    id_filter: bool,
+}
+
+/// Every third run is in format 1.
+fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<Reached, Violation> {
     fastrand::seed(seed);
-    crate::sabotage::CHOSEN.set(if flaw == Some(Flaw::SharesGeneration) { "share-generation" } else { "" });
+    crate::sabotage::CHOSEN.set(match flaw {
+        Some(Flaw::SharesGeneration) => "share-generation",
+        Some(Flaw::DeletesUnseen) => "delete-unseen",
+        Some(Flaw::IndexesLateDuplicates) => "index-late-duplicates",
+        _ => "",
+    });
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     tokio::task::LocalSet::new().block_on(&runtime, async {
         let foreign = (0..FOREIGN).map(|number| (key(number), (Arc::new(copy_of(number)), None)));
         let manifest = Manifest { generation: 1, ..Manifest::default() }.into();
         let first = State { records: Arc::new(foreign.collect()), manifest, ..State::default() };
         let world = Arc::new(World {
-            server: Arc::new(Server::new(first, Instant::now() + STORM, flaw)),
+            server: Arc::new(Server::new(first, Instant::now() + STORM, flaw, !seed.is_multiple_of(3))),
             pages: Arc::default(),
             monitor: Monitor::new().unwrap(),
             queue: Mutex::default(),
             acknowledged: Mutex::default(),
+            late_duplicates: Mutex::default(),
         });
         let [database, operator, pods @ ..] = [(); 5].map(|()| world.clone());
         tokio::task::spawn_local(async move { database.server.run().await });
@@ -203,7 +241,13 @@ fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<bool, Violation> {
         }
         operating.await.unwrap();
         checker.search_for_each_record().await?;
-        Ok(world.server.durable().manifest.floor > 0)
+        let State { manifest, catalogue, .. } = world.server.durable();
+        Ok(Reached {
+            rebuild: manifest.floor > 0,
+            merged_segments: catalogue.values().any(|entry| entry.rows > 0 && entry.replaces.len() > 1),
+            id_filter: catalogue.values().filter_map(|it| it.metadata()?.ok()).any(|it| !it.covers.is_empty()),
+            late_duplicate: *world.late_duplicates.lock().unwrap() > 0,
+        })
     })
 }
 
@@ -215,9 +259,16 @@ fn seeds() -> std::ops::Range<u64> {
 
 #[test]
 fn every_stored_record_is_indexed_exactly_once() {
-    let run = |&seed: &u64| simulate(seed, None).unwrap_or_else(|violation| panic!("seed {seed}: {violation:?}"));
-    let (runs, rebuilt) = (seeds().count(), seeds().filter(run).count());
-    assert!(rebuilt * 4 >= runs, "only {rebuilt} of {runs} runs completed a rebuild");
+    let run = |seed: u64| simulate(seed, None).unwrap_or_else(|violation| panic!("seed {seed}: {violation:?}"));
+    let runs: Vec<_> = seeds().map(run).collect();
+    let count = |has: fn(&Reached) -> bool| runs.iter().filter(|run| has(run)).count();
+    let reached = [
+        count(|it| it.rebuild),
+        count(|it| it.merged_segments),
+        count(|it| it.late_duplicate),
+        count(|it| it.id_filter),
+    ];
+    assert!(reached.iter().all(|count| count * 4 >= runs.len()), "only {reached:?} of {} runs got so far", runs.len());
 }
 
 #[test]
@@ -232,5 +283,7 @@ fn the_model_notices_each_flaw() {
     notices(Flaw::NoIntents, |it| matches!(it, Unindexed(_)));
     notices(Flaw::NoFence, |it| matches!(it, Doubled(_)));
     notices(Flaw::NoStep, |it| matches!(it, Doubled(_) | Damaged));
+    notices(Flaw::DeletesUnseen, |it| matches!(it, Doubled(_)));
+    notices(Flaw::IndexesLateDuplicates, |it| matches!(it, Doubled(_)));
     notices(Flaw::TrustsReads, |_| true);
 }

@@ -40,6 +40,11 @@ fn holds(manifest: &Manifest, condition: &Condition, flaw: Option<Flaw>) -> bool
         Condition::Step(session, step) => of(session).is_some_and(|it| it.step == *step),
         Condition::HasSession(session, has) => of(session).is_some() == *has,
         Condition::HasSplit(id, has) => manifest.splits.iter().any(|split| split.id == *id) == *has,
+        Condition::SegmentsVersion(version) => manifest.segments_version == *version,
+        Condition::HasSegment(number, name) => {
+            manifest.segments.values().any(|it| (it.number, &it.name) == (*number, name))
+        }
+        Condition::Seen(session, number) => of(session).is_some_and(|it| it.seen >= Some(*number)),
     }
 }
 
@@ -47,7 +52,8 @@ fn change(manifest: &mut Manifest, change: Update) {
     let (sessions, mut splits) = (&mut manifest.sessions, manifest.splits.to_vec());
     match change {
         // Only without the fence can a session that has left be written to.
-        Update::Beat(session, _) | Update::Step(session, ..) if !sessions.contains_key(&session) => {}
+        Update::Beat(session, _) | Update::Step(session, ..) | Update::Seen(session, _) | Update::Rebuilds(session)
+            if !sessions.contains_key(&session) => {}
         Update::Generation(generation) => manifest.generation = generation,
         Update::Floor(floor) => manifest.floor = floor,
         Update::Roster(roster) => manifest.roster = roster,
@@ -58,6 +64,7 @@ fn change(manifest: &mut Manifest, change: Update) {
             let member = sessions.get_mut(&session).unwrap();
             (member.step, member.last_batches) = (step, batches);
         }
+        Update::Rebuilds(session) => sessions.get_mut(&session).unwrap().rebuilds = true,
         Update::Evict(session) => sessions.get_mut(&session).unwrap().evicted = true,
         Update::RemoveSession(session) => drop(sessions.remove(&session)),
         Update::AddSplit(split) => {
@@ -66,6 +73,11 @@ fn change(manifest: &mut Manifest, change: Update) {
         }
         Update::MarkDamaged(id) => splits.iter_mut().find(|split| split.id == id).unwrap().damaged = true,
         Update::RemoveSplit(id) => splits.retain(|split| split.id != id),
+        Update::Sealed(number, version) => (manifest.sealed, manifest.segments_version) = (number, version),
+        Update::AddSegment(entry) => drop(manifest.segments.insert(entry.number.to_string(), entry)),
+        Update::RemoveSegment(number) => drop(manifest.segments.remove(&number.to_string())),
+        Update::Seen(session, number) => sessions.get_mut(&session).unwrap().seen = Some(number),
+        Update::RebuildThrough(number) => manifest.rebuild_through = manifest.rebuild_through.max(number),
     }
     manifest.splits = splits.into();
 }
@@ -240,6 +252,26 @@ impl Records for Client {
 
     fn these(&self, keys: &[StorageKey]) -> Portions<'_> {
         self.portions(Some(keys.into()))
+    }
+
+    async fn fill_bodies(&self, _: &mut [Record]) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    async fn delete(&self, keys: &[StorageKey], _: Ticks) {
+        join_all(keys.iter().map(|&key| self.write(move |state| drop(Arc::make_mut(&mut state.records).remove(&key)))))
+            .await;
+    }
+
+    async fn discard(&self, keys: &[StorageKey], batch: BatchId) {
+        let discard = |&key| {
+            self.write(move |state| {
+                if owner(state, &key) == Some(Some(batch)) {
+                    Arc::make_mut(&mut state.records).remove(&key);
+                }
+            })
+        };
+        join_all(keys.iter().map(discard)).await;
     }
 
     async fn drop_other_indexes(&self) -> Result<(), Fault> {

@@ -12,12 +12,13 @@ use std::{
     time::Duration,
 };
 
+use auditorium_split::ObjectsInMemory;
 use tokio::time::{Instant, sleep};
 
 use super::Flaw;
 use crate::{
     message::{ids::StorageKey, record::Record},
-    search::splits::ledger::{BatchId, BatchState, Manifest},
+    search::splits::ledger::{BatchId, BatchState, Manifest, SegmentEntry},
 };
 
 /// A record, and the batch that it names.
@@ -25,13 +26,14 @@ type Stored = (Arc<Record>, Option<BatchId>);
 /// With the session and the keys, while it is pending.
 type Entry = (BatchState, String, Vec<StorageKey>);
 
-/// Everything but the pages. Each part is shared between copies until it changes.
+/// Everything but the pages and the objects. Each part is shared between copies until it changes.
 #[derive(Clone, Default)]
 pub struct State {
     pub records: Arc<BTreeMap<StorageKey, Stored>>,
     pub journal: Arc<BTreeMap<BatchId, Entry>>,
     pub intents: Arc<BTreeMap<BatchId, (String, Vec<StorageKey>)>>,
     pub manifest: Arc<Manifest>,
+    pub catalogue: Arc<BTreeMap<i64, SegmentEntry>>,
 }
 
 /// One primary's time in office, or one run of a standalone.
@@ -50,11 +52,14 @@ pub struct Server {
     /// Until then the faults come.
     calm_from: Instant,
     pub flaw: Option<Flaw>,
+    /// Whether it is in format 2.
+    pub seals: bool,
+    pub objects: Arc<ObjectsInMemory>,
 }
 
 impl Server {
-    pub fn new(first: State, calm_from: Instant, flaw: Option<Flaw>) -> Self {
-        Self { terms: Mutex::new(vec![Term::from(first)]), calm_from, flaw }
+    pub fn new(first: State, calm_from: Instant, flaw: Option<Flaw>, seals: bool) -> Self {
+        Self { terms: Mutex::new(vec![Term::from(first)]), calm_from, flaw, seals, objects: Arc::default() }
     }
 
     pub fn is_calm(&self) -> bool {
@@ -87,7 +92,7 @@ impl Server {
     }
 
     /// Mostly a moment, and now and then long enough to be given up for dead.
-    fn delay(&self) -> Duration {
+    pub fn delay(&self) -> Duration {
         if !self.is_calm() && fastrand::u8(..150) == 0 { millis(0..30_000) } else { millis(0..60) }
     }
 }
@@ -106,11 +111,12 @@ impl Term {
     fn apply<T>(&mut self, operation: impl FnOnce(&mut State) -> T) -> T {
         let before = self.latest.clone();
         let reply = operation(&mut self.latest);
-        let State { records, journal, intents, manifest } = &self.latest;
+        let State { records, journal, intents, manifest, catalogue } = &self.latest;
         let is_same = Arc::ptr_eq(records, &before.records)
             && Arc::ptr_eq(journal, &before.journal)
             && Arc::ptr_eq(intents, &before.intents)
-            && Arc::ptr_eq(manifest, &before.manifest);
+            && Arc::ptr_eq(manifest, &before.manifest)
+            && Arc::ptr_eq(catalogue, &before.catalogue);
         self.writes += u64::from(!is_same);
         reply
     }

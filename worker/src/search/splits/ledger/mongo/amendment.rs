@@ -17,12 +17,17 @@ pub fn filter(conditions: &[Condition]) -> Document {
         Condition::Step(session, step) => (format!("sessions.{session}.step"), step.into()),
         Condition::HasSession(session, has) => (format!("sessions.{session}"), exists(*has)),
         Condition::HasSplit(split, has) => (format!("splits.{split}"), exists(*has)),
+        // Only the first segment writes it.
+        Condition::SegmentsVersion(0) => ("segments_version".into(), exists(false)),
+        Condition::SegmentsVersion(version) => ("segments_version".into(), version.into()),
+        Condition::HasSegment(number, name) => (format!("segments.n{number}.name"), name.into()),
+        Condition::Seen(session, number) => (format!("sessions.{session}.seen"), doc! {"$gte": number}.into()),
     };
     conditions.iter().map(clause).collect()
 }
 
 pub fn update(changes: &[Update]) -> Document {
-    let (mut set, mut unset) = (Document::new(), Document::new());
+    let (mut set, mut unset, mut raise) = (Document::new(), Document::new(), Document::new());
     for change in changes {
         match change {
             Update::Generation(generation) => set.insert("generation", generation),
@@ -38,18 +43,28 @@ pub fn update(changes: &[Update]) -> Document {
                 set.insert(format!("sessions.{session}.step"), step);
                 set.insert(format!("sessions.{session}.last_batches"), batches)
             }
+            Update::Rebuilds(session) => set.insert(format!("sessions.{session}.rebuilds"), true),
             Update::Evict(session) => set.insert(format!("sessions.{session}.evicted"), true),
             Update::RemoveSession(session) => unset.insert(format!("sessions.{session}"), ""),
             Update::AddSplit(split) => set.insert(format!("splits.{}", split.id), bson(split)),
             Update::MarkDamaged(split) => set.insert(format!("splits.{split}.damaged"), true),
             Update::RemoveSplit(split) => unset.insert(format!("splits.{split}"), ""),
+            Update::Sealed(number, version) => {
+                set.insert("sealed", number);
+                set.insert("segments_version", version)
+            }
+            Update::AddSegment(entry) => set.insert(format!("segments.n{}", entry.number), bson(entry)),
+            Update::RemoveSegment(number) => unset.insert(format!("segments.n{number}"), ""),
+            Update::Seen(session, number) => set.insert(format!("sessions.{session}.seen"), number),
+            Update::RebuildThrough(number) => raise.insert("rebuild_through", number),
         };
     }
     if changes.is_empty() {
         // A primary that has been replaced, and does not know it yet, would confirm a write that changes nothing.
         set.insert("confirmed", fastrand::i64(..));
     }
-    let operators = [("$set", set), ("$unset", unset)].into_iter().filter(|(_, fields)| !fields.is_empty());
+    let operators =
+        [("$set", set), ("$unset", unset), ("$max", raise)].into_iter().filter(|(_, fields)| !fields.is_empty());
     operators.map(|(operator, fields)| (operator.to_owned(), fields.into())).collect()
 }
 

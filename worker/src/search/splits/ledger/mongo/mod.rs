@@ -22,7 +22,7 @@ use crate::{
     lock,
     message::{ids::StorageKey, time::Ticks},
     monitor::Fault,
-    search::coverage,
+    search::{coverage, splits::archive},
     store::{
         Deadline, Index, Store,
         collection::MESSAGES,
@@ -126,12 +126,22 @@ impl Ledger for MongoLedger {
     /// It writes nothing if all is there, so that a worker can start on a full disk.
     async fn set_up(&self) -> Result<(), Fault> {
         self.store.ensure(JOURNAL, &[Index::expiry(), Index::new("pending", doc! {"s": 1})]).await?;
-        let manifests = self.store.raw(MANIFEST);
-        if self.store.attempt(manifests.find_one(the_one()).projection(doc! {"_id": 1})).await?.is_some() {
-            return Ok(());
+        let (manifests, sealed) = (self.store.raw(MANIFEST), archive::last_number(&self.store).await?);
+        match self.store.attempt(manifests.find_one(the_one()).projection(doc! {"sealed": 1})).await? {
+            Some(found) if document::number(&found, "sealed") >= sealed => return Ok(()),
+            // It is from a backup that has a later catalogue. It would give out numbers again, and seal records twice.
+            Some(_) => {
+                let is_behind = doc! {"_id": "manifest", "sealed": {"$not": {"$gte": sealed}}};
+                self.store.attempt(manifests.delete_one(is_behind)).await?;
+            }
+            None => {}
         }
         let lost_until = coverage::written_until(&self.store, SearchEngine::Worker).await?;
-        let first = doc! {"generation": Ticks::now().unix_millis(), "roster": 0_i64, "lost_until": lost_until};
+        let mut first = doc! {"generation": Ticks::now().unix_millis(), "roster": 0_i64, "lost_until": lost_until};
+        // The catalogue may have outlived an earlier manifest.
+        if sealed > 0 {
+            first.insert("sealed", sealed);
+        }
         self.store.attempt(manifests.update_one(the_one(), doc! {"$setOnInsert": first}).upsert(true)).await.map(drop)
     }
 
