@@ -15,12 +15,13 @@ WORKSPACE := --locked --workspace
 TESTING := --features audit-worker/testing
 DEMO := $(TARGET)/$(PROFILE:dev=debug)/demo
 DEMO_IMAGE := $(TARGET)/$(if $(filter release,$(PROFILE)),image,image-$(PROFILE)).tar
+FIRST_RELEASE := $(CACHE)/first-release
 SCRIPTS := tests/scripts
 BUSY_TESTS := every_kind_of_fault schemathesis ::o5_ ::i5_ large_input:: indexing_that_falls_behind a_kill_inside_a_merge
 CLUSTER_SUITE := cargo test $(WORKSPACE) --offline --test cluster --
 CLUSTER_TESTS := $(SCRIPTS)/with-cluster "$(TARGET)/image-dev.tar" $(CLUSTER_SUITE)
 
-.PHONY: help demo test test-local test-cluster test-node soak soak-faults soak-standalone soak-transports soak-field-cases conformance fuzz bench bench-cluster image dist generate lint
+.PHONY: help demo test test-local test-cluster test-node soak soak-faults soak-standalone soak-upgrade soak-transports soak-field-cases conformance fuzz bench bench-cluster image dist generate lint
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -64,7 +65,7 @@ test-node: ## Run a few cluster tests on the test node, even where a real kubele
 	cargo test $(WORKSPACE) --test cluster --no-run
 	$(CLUSTER_TESTS) api_pods:: limits:: troubles::a_pod_that_does_not_run --test-threads=4
 
-soak: soak-faults soak-standalone soak-transports soak-field-cases ## Try to lose a message, for several hours
+soak: soak-faults soak-standalone soak-upgrade soak-transports soak-field-cases ## Try to lose a message, for several hours
 
 soak-faults: ## Only 200 faults over 2,000,000 messages on a replica set; ARGS=--help lists the options
 	@$(SCRIPTS)/install servers
@@ -73,6 +74,13 @@ soak-faults: ## Only 200 faults over 2,000,000 messages on a replica set; ARGS=-
 
 soak-standalone: ## Only 100 faults over 1,000,000 messages on a standalone MongoDB
 	$(MAKE) soak-faults ARGS="--topology standalone --decks 4 --messages 1000000"
+
+# It needs the history of the repository, which a shallow clone lacks.
+soak-upgrade: ## Only a rolling upgrade from the first release, a rollback, and the conversion to format 2
+	mkdir -p "$(FIRST_RELEASE)"
+	git archive 9bbe995 | tar -x -C "$(FIRST_RELEASE)"
+	cd "$(FIRST_RELEASE)" && cargo build --locked --bin audit-worker --target-dir target
+	$(MAKE) soak-faults ARGS='--upgrade-from "$(FIRST_RELEASE)/target/debug/audit-worker"'
 
 soak-transports: export AUDITORIUM_FULL_SIZE = 1
 soak-transports: ## Only each fault once, over every transport, body storage type and search engine

@@ -13,11 +13,13 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        part: [faults, standalone, transports, field-cases]
+        part: [faults, standalone, upgrade, transports, field-cases]
     runs-on: ubuntu-24.04
     timeout-minutes: 180
     steps:
       - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v2
       - run: rustup default 1.95
       - run: make soak-${{ matrix.part }}

@@ -25,6 +25,9 @@ pub const SEAL_SOON: (&str, &str) = ("Archive_After", "10s");
 /// A worker with this setting gives up on a silent RabbitMQ after 10 s, not 25.
 pub const SHORT_SILENCE: (&str, &str) = ("AUDITORIUM_BROKER_SILENCE_MS", "10000");
 
+/// Not a setting of the worker: it names another program to run, such as that of an earlier release.
+pub const PROGRAM: &str = "AUDITORIUM_PROGRAM";
+
 /// Whatever a test gets wrong, its worker asks no cloud's metadata service.
 const NO_METADATA_SERVICE: [(&str, &str); 2] =
     [("AWS_EC2_METADATA_DISABLED", "true"), ("AZURE_POD_IDENTITY_AUTHORITY_HOST", "http://127.0.0.1:1")];
@@ -44,7 +47,8 @@ impl Worker {
         let [port, metrics_port] = [LOOPBACK; 2].map(free_port);
         let log = scratch("worker").join("log");
         let output = File::create(&log).unwrap();
-        let child = Command::new(built("audit-worker"))
+        let other = settings.iter().find(|(name, _)| *name == PROGRAM).map(|(_, path)| PathBuf::from(path));
+        let child = Command::new(other.unwrap_or_else(|| built("audit-worker")))
             .args(arguments)
             .env_clear()
             .envs([("Port", port.to_string()), ("MetricsPort", metrics_port.to_string())])

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use auditorium_tests::{
     brokers::Transport,
-    faults::{Episode, Load, Modes, Round, Topology},
+    faults::{Episode, Load, Modes, Round, Topology, upgrade},
     process::Holdings,
 };
 use clap::Parser;
@@ -28,11 +28,18 @@ struct Arguments {
     /// The least number of messages
     #[arg(long, default_value_t = 2_000_000)]
     messages: u64,
+    /// Instead of the faults, upgrade from this `audit-worker` of the first release
+    #[arg(long)]
+    upgrade_from: Option<String>,
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let Arguments { seed, topology, decks, messages } = Arguments::parse();
+    let Arguments { seed, topology, decks, messages, upgrade_from } = Arguments::parse();
+    if let Some(first_release) = upgrade_from {
+        println!("\n{} messages: none lost, doubled or changed", upgrade(&first_release).await);
+        return Ok(());
+    }
     // Azurite is too slow to give back more than a few of the bodies.
     let load = |bodies, per_second, at_least| Load {
         transport: Transport::RabbitMq,

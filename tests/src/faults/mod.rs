@@ -7,6 +7,7 @@ mod fault;
 mod instance;
 mod site;
 mod traffic;
+mod upgrade;
 
 use std::{
     cell::Cell,
@@ -20,6 +21,7 @@ pub use self::{
     instance::indexed,
     site::Topology,
     traffic::{Kind, Traffic},
+    upgrade::upgrade,
 };
 use self::{
     fault::{Fault, Strike},

@@ -97,6 +97,7 @@ impl Worker {
         let mut set_up = None;
         let database = async {
             let store = Store::connect(&self.settings.database, self.monitor.clone()).await?;
+            let store = store.wanting_format(self.settings.storage_format);
             let is_set_up = store.check_format().await?;
             // What is stored can be inspected even if nothing can be written.
             set_up = is_set_up.then(|| store.clone());

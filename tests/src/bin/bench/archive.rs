@@ -7,7 +7,7 @@ use mongodb::bson::doc;
 
 use crate::{
     baseline::{Baseline, ClickHouse},
-    drain,
+    copies, drain,
     report::{at_least, at_most, progress, table},
     screens::word,
     timing::Timings,
@@ -61,7 +61,9 @@ pub async fn archive(count: usize) {
     at_least("Rate, over `prototype`", rate / prototype.rate, 10.0);
     at_most("CPU, over ClickHouse's", (worker_micros + database_micros) / cpu_micros, 2.5);
     drop(worker);
-    queries(&rig, count, &clickhouse).await;
+    let stored: Vec<_> = workload(count, 1).step_by(count / QUERIES).collect();
+    queries(&rig, &stored, &clickhouse).await;
+    copies::larger_stores(rig, &stored).await;
 }
 
 /// The files of these collections, with their indexes.
@@ -75,8 +77,7 @@ async fn disk(rig: &Rig, collections: &[&str]) -> f64 {
 }
 
 /// No query that has a word, an id or an endpoint comes twice.
-fn requests(count: usize) -> Vec<(String, Vec<String>)> {
-    let stored: Vec<_> = workload(count, 1).step_by(count / QUERIES).collect();
+fn requests(stored: &[Message]) -> Vec<(String, Vec<String>)> {
     let each = |path: &dyn Fn(&Message) -> String| stored.iter().map(path).collect::<Vec<_>>();
     let page = |more: &str| format!("/messages2/?page_size=100&direction=desc&{more}");
     let of_id = |it: &Message| format!("/messages/search/{}", it.header("MessageId"));
@@ -95,12 +96,12 @@ fn requests(count: usize) -> Vec<(String, Vec<String>)> {
     kinds.into_iter().map(|(name, paths)| (name.into(), paths)).chain(sorted).collect()
 }
 
-async fn queries(rig: &Rig, count: usize, clickhouse: &ClickHouse) {
+async fn queries(rig: &Rig, stored: &[Message], clickhouse: &ClickHouse) {
     progress("asking");
     let start = async || rig.worker(&[("IngestAuditMessages", "false")]).await;
     let read = async |worker: &Worker| worker.metric("index_read_bytes_total", &[]).await / 1024.0;
     let (running, mut rows, mut compared) = (start().await, Vec::new(), Vec::new());
-    for (name, paths) in requests(count) {
+    for (name, paths) in requests(stored) {
         let cold = Timings::of(&start().await.api, &paths[..1]).await.millis(50);
         let before = read(&running).await;
         let millis = Timings::of(&running.api, &paths).await.millis(50);

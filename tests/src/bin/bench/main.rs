@@ -5,6 +5,7 @@
 mod archive;
 mod baseline;
 mod cluster;
+mod copies;
 mod drain;
 mod growth;
 mod index;
@@ -56,7 +57,7 @@ enum Part {
     Growth,
     /// Queries and memory as splits multiply
     Splits,
-    /// Sealing, and queries over segments, beside ClickHouse
+    /// Sealing, and queries over segments, beside ClickHouse and up to 1.2 billion messages
     Archive,
     /// The cost of large messages
     Sizes,

@@ -3,6 +3,7 @@
 use std::io;
 
 use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
 
 use super::{
     chunk::{Extent, damaged},
@@ -88,6 +89,11 @@ impl KeyRanges {
 }
 
 impl SegmentMetadata {
+    /// What a filter knows it by.
+    pub fn id(&self) -> u64 {
+        XxHash3_64::oneshot(self.name.as_bytes())
+    }
+
     /// The name of the object that is one of its parts.
     pub fn object(&self, part: u32) -> String {
         format!("{}/{part}", self.name)
@@ -112,6 +118,22 @@ impl SegmentMetadata {
             Some(&Bounds { low: Value::Number(low), high: Value::Number(high), .. }) => [low, high],
             _ => NO_RANGE,
         }
+    }
+
+    /// For a benchmark: the same under another name, with its keys and its times said to be earlier by `ticks`.
+    #[doc(hidden)]
+    pub fn copy(&self, name: String, ticks: i64) -> Self {
+        let mut copy = Self { name, ..self.clone() };
+        for key in copy.keys.0.iter_mut().flatten() {
+            let earlier = time_of(key) - ticks;
+            key[..8].copy_from_slice(&earlier.to_be_bytes());
+        }
+        for value in copy.columns.iter_mut().take(2).flat_map(|times| [&mut times.low, &mut times.high]) {
+            if let Value::Number(time) = value {
+                *time -= ticks;
+            }
+        }
+        copy
     }
 
     /// Its stored form, which ends with a checksum.

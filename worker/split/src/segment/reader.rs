@@ -12,7 +12,6 @@ use futures::{
     FutureExt,
     future::{BoxFuture, ready, try_join_all},
 };
-use twox_hash::XxHash3_64;
 
 use super::{
     chunk::{Chunk, Extent, damaged},
@@ -69,11 +68,11 @@ pub struct Segment {
 impl Segment {
     /// It reads nothing yet.
     pub fn new(metadata: SegmentMetadata, objects: Arc<dyn ObjectReader>, pages: Arc<Pages>) -> Self {
-        let id = XxHash3_64::oneshot(metadata.name.as_bytes());
+        let id = metadata.id();
         Self { name: metadata.name.as_str().into(), id, metadata, objects, pages, damage: Mutex::default() }
     }
 
-    /// What a filter knows it by: a hash of its name.
+    /// [`SegmentMetadata::id`], worked out once.
     pub fn id(&self) -> u64 {
         self.id
     }

@@ -33,21 +33,25 @@ struct Failures(HashMap<i64, Instant>);
 
 impl SplitEngine {
     pub(super) async fn seal_segments(&self, state: &SessionState) -> Infallible {
-        let mut failures = Failures::default();
+        let (mut failures, mut rounds) = (Failures::default(), 1);
         loop {
-            if !self.seal_next(state, &mut failures).await {
-                sleep(*ROUND).await;
-            }
+            rounds = match self.seal_next(state, &mut failures).await {
+                Some(true) => continue,
+                // An attempt may write much before it fails.
+                Some(false) => RESTING_ROUNDS.min(2 * rounds),
+                None => 1,
+            };
+            sleep(*ROUND * rounds).await;
         }
     }
 
-    /// Does one task, if there is any. Returns whether it has done one.
-    async fn seal_next(&self, state: &SessionState, failures: &mut Failures) -> bool {
+    /// Does one task, if there is any. Returns whether it has succeeded.
+    async fn seal_next(&self, state: &SessionState, failures: &mut Failures) -> Option<bool> {
         if !self.archive.is_enabled() {
-            return false;
+            return None;
         }
         let _memory = state.merge_memory.lock().await;
-        let Ok((manifest, catalogue)) = self.catalogue.await_current(&*self.ledger).await else { return false };
+        let (manifest, catalogue) = self.await_catalogue().await;
         failures.0.retain(|_, at| at.elapsed() < *ROUND * RESTING_ROUNDS);
         let is_resting = |number| failures.0.contains_key(&number);
         let next =
@@ -56,7 +60,7 @@ impl SplitEngine {
             if failures.0.is_empty() {
                 self.monitor.clear(Component::Archive);
             }
-            return false;
+            return None;
         };
         let outcome = self.monitor.metrics.busy("archive", self.seal(state, &sources, &manifest)).await;
         match (&outcome, &sources) {
@@ -68,7 +72,7 @@ impl SplitEngine {
         if outcome.is_err() {
             failures.0.extend(sources.listed().into_iter().map(|listed| (listed.number, Instant::now())));
         }
-        outcome.is_ok()
+        Some(outcome.is_ok())
     }
 
     async fn seal(&self, state: &SessionState, sources: &Sources, chosen_from: &Manifest) -> Result<(), Fault> {
