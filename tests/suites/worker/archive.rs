@@ -211,8 +211,9 @@ async fn a_damaged_index_is_rebuilt_and_damaged_records_hide_nothing_else() {
     let whole = worker.api.list(infix).await;
     worker.stop().await;
 
-    // That is in the last block of terms, and a wildcard at the start of a word reads them all.
-    let name = damage(&rig, -1500).await;
+    // These are among the blocks of words, and a wildcard at the start of a word reads them all.
+    let name = damage(&rig, -20_000).await;
+    damage(&rig, -40_000).await;
     let mut worker = rig.worker(&[QUICK_TAKEOVER]).await;
     assert!(header(&worker.api.get(infix).await, "auditorium-incomplete").contains(&name));
     until("the segment to be rebuilt", async || gap(&worker).await.is_empty()).await;

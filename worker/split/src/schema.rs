@@ -14,7 +14,7 @@ pub const WORDS: Field = Field::from_field_id(0);
 /// The hashes of [`Tag`]s.
 pub const TAGS: Field = Field::from_field_id(1);
 
-/// Starts a token that stands in the same place as the one before it, such as a part of that one.
+/// Starts a token that stands in the same place as the one before it, such as another spelling of it.
 pub const ALIAS: char = '+';
 
 /// What lists filter by. Names count in any case.
@@ -70,7 +70,10 @@ pub struct Row {
 impl Row {
     /// The tokens of each value, with a space between two.
     pub(crate) fn values(&self) -> impl Iterator<Item = &str> {
-        self.words.split("  ").map(|value| value.trim_matches(' ')).filter(|value| !value.is_empty())
+        let (words, mut start) = (&self.words, 0);
+        let ends = memchr::memmem::find_iter(words.as_bytes(), "  ").chain([words.len()]);
+        ends.map(move |end| words[std::mem::replace(&mut start, end)..end].trim_matches(' '))
+            .filter(|it| !it.is_empty())
     }
 
     /// About how much memory it holds.

@@ -12,6 +12,8 @@ use unicode_normalization::UnicodeNormalization;
 
 /// A longer token keeps this much, and a hash of the whole.
 const LONGEST_TOKEN: usize = 200;
+/// In characters. Shorter parts, as of dates and prices, are many, and nobody looks for them.
+const SHORTEST_PART: usize = 3;
 
 /// Appends each token of `text`, in lower case, and a space after each.
 pub fn push_tokens(words: &mut String, text: &str) {
@@ -44,35 +46,46 @@ pub fn push_tokens(words: &mut String, text: &str) {
     words[first..].make_ascii_lowercase();
 }
 
-/// The same, with each token followed by its *aliases*: its parts, and its spellings without accents. A search term gets
-/// none, so one for a whole token finds only that.
-pub fn push_tokens_with_aliases(words: &mut String, text: &str, scratch: &mut String) {
-    scratch.clear();
-    push_tokens(scratch, text);
-    for token in scratch.split_terminator(' ') {
-        words.extend([token, " "]);
-        if !token.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
-            push_aliases(words, token);
+/// The same, with each token followed by its spelling without accents, as an *alias*. The parts of tokens go to `parts`,
+/// each as a value of its own, so that they are in no phrase. A search term gets neither, and so finds a whole token only.
+pub fn push_tokens_with_variants(words: &mut String, parts: &mut String, text: &str) {
+    let first = words.len();
+    push_tokens(words, text);
+    let is_join = |byte: &u8| matches!(byte, b'.' | b'@' | b'-' | b'_' | b'/');
+    if words.as_bytes()[first..].iter().any(is_join) {
+        words[first..].split_terminator(' ').for_each(|token| push_parts(parts, token));
+    }
+    if !words[first..].is_ascii() {
+        for token in words.split_off(first).split_terminator(' ') {
+            words.extend([token, " "]);
+            if let Some(plain) = unaccented(token).filter(|_| !token.contains('#')) {
+                words.push(ALIAS);
+                words.extend([&plain, " "]);
+            }
         }
     }
 }
 
-fn push_aliases(words: &mut String, token: &str) {
+fn push_parts(parts: &mut String, token: &str) {
     let is_join = |c| matches!(c, '.' | '@' | '-' | '_' | '/');
+    if !token.contains(is_join) {
+        return;
+    }
     // Of a token that was cut short, only what comes before the last join is known to be whole.
     let known = token.split_once('#').map_or(token, |(start, _hash)| &start[..start.rfind(is_join).unwrap_or(0)]);
-    let sides = known.split('@').filter(|side| side.contains(is_join) && side.len() < known.len());
-    let parts = known.split(is_join).chain(sides).filter(|part| !part.is_empty() && part.len() < token.len());
-    let mut push = |alias: &str| {
-        words.push(ALIAS);
-        words.extend([alias, " "]);
-    };
-    parts.clone().for_each(&mut push);
-    let with_accents = parts.chain((known == token).then_some(token)).filter(|it| !it.is_ascii());
-    with_accents.filter_map(|it| Some(unaccented(it)).filter(|plain| plain != it)).for_each(|plain| push(&plain));
+    let domain =
+        token.rsplit_once('@').map(|(_, domain)| domain).filter(|domain| known == token && domain.contains(is_join));
+    for part in known.split(is_join).chain(domain).filter(|part| part.chars().nth(SHORTEST_PART - 1).is_some()) {
+        parts.extend([part, "  "]);
+        parts.extend(unaccented(part).map(|plain| plain + "  "));
+    }
 }
 
-fn unaccented(token: &str) -> String {
+/// `None` if it has no accents.
+fn unaccented(token: &str) -> Option<String> {
+    if token.is_ascii() {
+        return None;
+    }
     // Unicode does not take these letters apart.
     let plain = |c| match c {
         'ø' => 'o',
@@ -82,7 +95,7 @@ fn unaccented(token: &str) -> String {
         _ => c,
     };
     let without_marks: String = token.nfd().filter(|c| !matches!(c, '\u{300}'..='\u{36f}')).map(plain).nfc().collect();
-    without_marks.replace('æ', "ae").replace('œ', "oe")
+    Some(without_marks.replace('æ', "ae").replace('œ', "oe")).filter(|plain| plain != token && !plain.is_empty())
 }
 
 /// Returns where the next one starts.
@@ -168,21 +181,6 @@ fn stands_alone(c: char) -> bool {
 
 #[cfg(test)]
 mod tests {
-    #[test]
-    fn aliases_are_parts_and_unaccented_spellings() {
-        let with_aliases = |text: &str| {
-            let mut words = String::new();
-            push_tokens_with_aliases(&mut words, text, &mut String::new());
-            words
-        };
-        assert_eq!(with_aliases("plain ORD-2031-77"), "plain ord-2031-77 +ord +2031 +77 ");
-        assert_eq!(with_aliases("a.b@c.d"), "a.b@c.d +a +b +c +d +a.b +c.d ");
-        assert_eq!(with_aliases("Müller Łódź Ærø 한글 が"), "müller +muller łódź +lodz ærø +aero 한글 が ");
-        assert_eq!(with_aliases("é.b"), "é.b +é +b +e +e.b ");
-        let cut_short = with_aliases(&format!("a.{}", "b".repeat(300)));
-        assert_eq!(cut_short.split(' ').skip(1).collect::<Vec<_>>(), ["+a", ""]);
-    }
-
     use proptest::prelude::*;
 
     use super::*;
@@ -222,5 +220,19 @@ mod tests {
             let apart: Vec<_> = parts.iter().flat_map(|part| tokens(part)).collect();
             prop_assert_eq!(tokens(&parts.join("\":\"")), apart);
         }
+    }
+
+    #[test]
+    fn variants_are_parts_and_unaccented_spellings() {
+        let variants = |text: &str| {
+            let (mut words, mut parts) = (String::new(), String::new());
+            push_tokens_with_variants(&mut words, &mut parts, text);
+            format!("{words}| {}", parts.replace("  ", ","))
+        };
+        assert_eq!(variants("plain ORD-2031-77"), "plain ord-2031-77 | ord,2031,");
+        assert_eq!(variants("ada.l@mail.com"), "ada.l@mail.com | ada,mail,com,mail.com,");
+        assert_eq!(variants("Müller Łódź Ærø 한글 が"), "müller +muller łódź +lodz ærø +aero 한글 が | ");
+        assert_eq!(variants("été.éé"), "été.éé +ete.ee | été,ete,");
+        assert!(variants(&format!("one.{}", "b".repeat(300))).ends_with(" | one,"));
     }
 }

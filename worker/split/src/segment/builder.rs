@@ -8,7 +8,7 @@ use super::{
     inverting::Inverter,
     metadata::{Count, Counts, SegmentMetadata},
     parts::{Part, PartWriter},
-    zones::{Bounds, Strings, ZONE_ROWS, key_sections, number_sections, slices},
+    zones::{Bounds, Strings, ZONE_ROWS, key_sections, number_sections, slices, text_sections},
 };
 use crate::{
     columns::{Column, Key, Number, Text, Value},
@@ -163,9 +163,11 @@ impl SegmentBuilder {
             column.push(&numbers, |&number| Value::Number(number), parts.pack(&slices(&number_sections(&numbers)))?);
         }
         for (column, texts) in of_texts.iter_mut().zip(std::mem::take(&mut self.texts)) {
-            let mut strings = Strings::default();
-            texts.iter().for_each(|text| strings.push(text.as_bytes()));
-            column.push(&texts, |text| Value::Text(text.as_bytes().into()), parts.pack(&strings.sections())?);
+            column.push(
+                &texts,
+                |text| Value::Text(text.as_bytes().into()),
+                parts.pack(&slices(&text_sections(&texts)))?,
+            );
         }
         if self.directory.len().is_multiple_of(ZONES_TOGETHER) {
             self.columns.iter_mut().for_each(|column| column.write(parts));

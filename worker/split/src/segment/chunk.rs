@@ -84,6 +84,11 @@ impl Chunk {
         self.sections().try_into().map_err(|_| damaged())
     }
 
+    /// The numbers of a chunk that has only those.
+    pub fn numbers(&self) -> io::Result<Vec<u8>> {
+        self.exactly().map(|[first, further]| join_numbers(&first, &further))
+    }
+
     /// The value of a chunk whose one section is in postcard's format.
     pub fn value<'a, T: Deserialize<'a>>(&'a self) -> io::Result<T> {
         let start = lengths(&self.0).ok_or_else(damaged)?.1;
@@ -92,10 +97,36 @@ impl Chunk {
 }
 
 pub fn put_number(bytes: &mut Vec<u8>, number: impl Into<u64>) {
-    // Writing to a `Vec` cannot fail.
-    let _ = leb128::write::unsigned(bytes, number.into());
+    match number.into() {
+        small @ ..0x80 => bytes.push(small as u8),
+        // Writing to a `Vec` cannot fail.
+        large => _ = leb128::write::unsigned(bytes, large),
+    }
 }
 
 pub fn take_number(bytes: &mut &[u8]) -> Option<u32> {
     leb128::read::unsigned(bytes).ok()?.try_into().ok()
+}
+
+/// LEB128 numbers as two sections: their first bytes, and their further ones. Those are less random, and compress better.
+pub fn part_numbers(numbers: &[u8]) -> [Vec<u8>; 2] {
+    let (mut sections, mut is_further) = ([(); 2].map(|()| Vec::with_capacity(numbers.len())), false);
+    for &byte in numbers {
+        sections[usize::from(is_further)].push(byte);
+        is_further = byte >= 0x80;
+    }
+    sections
+}
+
+/// Undoes [`part_numbers`].
+pub fn join_numbers(first: &[u8], further: &[u8]) -> Vec<u8> {
+    let (mut numbers, mut further) = (Vec::with_capacity(first.len() + further.len()), further.iter());
+    for &(mut byte) in first {
+        numbers.push(byte);
+        while byte >= 0x80 {
+            byte = further.next().copied().unwrap_or(0);
+            numbers.push(byte);
+        }
+    }
+    numbers
 }

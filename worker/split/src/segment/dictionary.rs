@@ -1,14 +1,14 @@
 //! A segment's terms, in order and in blocks. The lists of a rare term are in its block, so one read answers for it.
 //!
-//! A block has four sections: numbers, the ends of terms, lists of rows, and lists of positions. The numbers of a term
-//! are how many bytes it shares with the one before, how many follow, and the lengths of its two lists. For lists that
-//! are chunks of their own, 0 and then their two extents stand for the lengths.
+//! A block has numbers, the ends of terms, lists of rows, and lists of positions; each kind of list takes two sections.
+//! The numbers of a term are how many bytes it shares with the one before, how many follow, and the lengths of its
+//! two lists. For lists that are chunks of their own, 0 and then their two extents stand for the lengths.
 
 use std::{io, ops::Range};
 
 use tantivy::directory::OwnedBytes;
 
-use super::chunk::{Chunk, Extent, damaged, put_number, take_number};
+use super::chunk::{Chunk, Extent, damaged, join_numbers, part_numbers, put_number, take_number};
 use crate::schema::Tag;
 
 /// About how large a block is, before compression.
@@ -99,7 +99,9 @@ impl BlockWriter {
 
     /// Gives the block's lowest possible term and its sections to `write`, and begins the next block.
     pub fn end<T>(&mut self, write: impl FnOnce(&[u8], &[&[u8]]) -> T) -> T {
-        let written = write(&self.start, &self.sections.each_ref().map(Vec::as_slice));
+        let [numbers, ends, rows, positions] = &self.sections;
+        let [rows, positions] = [rows, positions].map(|list| part_numbers(list));
+        let written = write(&self.start, &[numbers, ends, &rows[0], &rows[1], &positions[0], &positions[1]]);
         self.sections.iter_mut().for_each(Vec::clear);
         written
     }
@@ -119,7 +121,15 @@ pub struct BlockReader {
 impl BlockReader {
     /// It stands before the first term.
     pub fn new(block: &Chunk) -> io::Result<Self> {
-        Ok(Self { sections: block.exactly()?, read: [0; 2], inline: [0..0, 0..0], apart: None, term: Vec::new() })
+        let [numbers, ends, lists @ ..] = block.exactly::<6>()?;
+        let [rows, positions] = [0, 2].map(|first| OwnedBytes::new(join_numbers(&lists[first], &lists[first + 1])));
+        Ok(Self {
+            sections: [numbers, ends, rows, positions],
+            read: [0; 2],
+            inline: [0..0, 0..0],
+            apart: None,
+            term: Vec::new(),
+        })
     }
 
     /// Returns false at the end.

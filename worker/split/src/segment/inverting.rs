@@ -17,6 +17,7 @@ use super::{
     dictionary::{BlockReader, BlockWriter, Lists, is_id, tag_term},
     parts::PartWriter,
     postings::{Occurrence, PostingsWriter},
+    zones::slices,
 };
 use crate::schema::{ALIAS, Row};
 
@@ -28,6 +29,8 @@ const OCCURRENCE_BYTES: usize = 4;
 const LONGEST_INLINE: usize = 1 << 10;
 /// A value of one token is in no phrase, so all such share a position that has no neighbour.
 const ALONE: u32 = 0;
+/// Most bodies have fewer tokens.
+const BODY_POSITIONS: u32 = 4096;
 
 pub struct Inverter {
     table: HashMap<Box<[u8]>, PostingsWriter>,
@@ -47,21 +50,24 @@ impl Inverter {
     }
 
     pub fn add(&mut self, number: u32, row: &Row) -> io::Result<()> {
-        let mut position = ALONE + 1;
-        let (alone, phrases): (Vec<_>, Vec<_>) =
-            row.values().partition(|value| value.split(' ').skip(1).all(|token| token.starts_with(ALIAS)));
-        for token in alone.into_iter().flat_map(|value| value.split(' ')) {
-            self.note(token.trim_start_matches(ALIAS).as_bytes(), (number, ALONE));
-        }
-        for value in phrases {
-            for token in value.split(' ') {
-                position += u32::from(!token.starts_with(ALIAS));
-                self.note(token.trim_start_matches(ALIAS).as_bytes(), (number, position));
-            }
-            position += 1;
-        }
+        let (alone, mut phrases): (Vec<_>, Vec<_>) = row.values().partition(|value| !value.as_bytes().contains(&b' '));
+        // Positions that recur from row to row compress well. The last value, the body, varies most, so it has its own.
+        let after_body = self.note_phrase(phrases.pop().unwrap_or_default(), (number, ALONE + 1));
+        let first = after_body.next_multiple_of(BODY_POSITIONS);
+        phrases.into_iter().fold(first, |position, value| self.note_phrase(value, (number, position)));
+        alone.into_iter().for_each(|token| self.note(token.as_bytes(), (number, ALONE)));
         row.tags.iter().for_each(|&tag| self.note(&tag_term(tag), (number, ALONE)));
         if self.table_bytes >= self.largest_table { self.pack_run() } else { Ok(()) }
+    }
+
+    /// Its tokens follow `position`. Returns a position that is free, so that no phrase spans two values.
+    fn note_phrase(&mut self, value: &str, (row, mut position): Occurrence) -> u32 {
+        for token in value.as_bytes().split(|&byte| byte == b' ').filter(|token| !token.is_empty()) {
+            let alias = token.strip_prefix(&[ALIAS as u8]);
+            position += u32::from(alias.is_none());
+            self.note(alias.unwrap_or(token), (row, position));
+        }
+        position + 1
     }
 
     fn note(&mut self, term: &[u8], occurrence: Occurrence) {
@@ -118,7 +124,7 @@ impl Inverter {
                 &term,
                 match rows.len() + positions.len() {
                     ..=LONGEST_INLINE => Lists::Inline([rows, positions]),
-                    _ => Lists::Apart([parts.write(&[rows])?, parts.write(&[positions])?]),
+                    _ => Lists::Apart([write_list(rows, parts)?, write_list(positions, parts)?]),
                 },
             );
             counts = [counts[0] + 1, counts[1] + u64::from(is_id(&term))];
@@ -128,6 +134,10 @@ impl Inverter {
         }
         Ok((parts.write_value(&index)?, counts))
     }
+}
+
+fn write_list(list: &[u8], parts: &mut PartWriter) -> io::Result<Extent> {
+    parts.write(&slices(&chunk::part_numbers(list)))
 }
 
 /// A run, at one of its terms. The greatest is the one with the lowest term, and of those the earliest.

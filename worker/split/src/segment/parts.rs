@@ -9,7 +9,8 @@ use super::chunk::{self, Extent};
 
 /// A part is held in memory until it is stored. Only a chunk that is larger by itself makes a larger one.
 const PART_BYTES: usize = 4 << 20;
-const COMPRESSION_LEVEL: i32 = 3;
+/// A segment is written once and kept for long, and this makes it a twentieth smaller than the default does.
+const COMPRESSION_LEVEL: i32 = 7;
 
 /// One object of a segment, which is ready to be stored.
 pub struct Part {

@@ -2,6 +2,7 @@
 
 use std::{io, ops::Range};
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use tantivy::directory::OwnedBytes;
 
@@ -73,20 +74,52 @@ impl Strings {
 /// The `count` strings of a chunk. They share its memory.
 pub fn strings_in(chunk: &Chunk, count: usize) -> io::Result<Vec<OwnedBytes>> {
     let [lengths, bytes] = chunk.exactly()?;
-    let (mut lengths, mut start) = (lengths.as_slice(), 0);
-    let next = |_| {
+    Some(strings(&lengths, &bytes)).filter(|strings| strings.len() == count).ok_or_else(damaged)
+}
+
+fn strings(mut lengths: &[u8], bytes: &OwnedBytes) -> Vec<OwnedBytes> {
+    let mut start = 0;
+    let next = || {
         let range = start..start + take_number(&mut lengths)? as usize;
         start = range.end;
         (range.end <= bytes.len()).then(|| bytes.slice(range))
     };
-    (0..count).map(next).collect::<Option<_>>().ok_or_else(damaged)
+    std::iter::from_fn(next).collect()
+}
+
+/// The sections for some texts: for each, 0 if it is new or else which it repeats, from 1; and then the new ones.
+pub fn text_sections(texts: &[String]) -> Vec<Vec<u8>> {
+    let (mut codes, mut new, mut known) = (Vec::new(), Strings::default(), HashMap::<_, u32>::default());
+    for text in texts {
+        put_number(&mut codes, known.get(text).copied().unwrap_or(0));
+        known.entry(text).or_insert_with(|| {
+            new.push(text.as_bytes());
+            new.count
+        });
+    }
+    vec![codes, new.lengths, new.bytes]
+}
+
+fn texts_in(chunk: &Chunk, count: usize) -> io::Result<Vec<Value>> {
+    let [codes, lengths, bytes] = chunk.exactly()?;
+    let (mut codes, distinct) = (codes.as_slice(), strings(&lengths, &bytes));
+    let mut new = distinct.iter();
+    let next = |_| match take_number(&mut codes)? as usize {
+        0 => new.next(),
+        earlier => distinct.get(earlier - 1),
+    };
+    (0..count)
+        .map(next)
+        .map(|text| Some(Value::Text(text?.as_slice().into())))
+        .collect::<Option<_>>()
+        .ok_or_else(damaged)
 }
 
 pub fn values_in(chunk: &Chunk, column: Column, count: usize) -> io::Result<Vec<Value>> {
-    Ok(match column {
-        Column::Number(_) => numbers_in(&chunk.sections(), count)?.into_iter().map(Value::Number).collect(),
-        Column::Text(_) => strings_in(chunk, count)?.iter().map(|text| Value::Text(text.as_slice().into())).collect(),
-    })
+    match column {
+        Column::Number(_) => Ok(numbers_in(&chunk.sections(), count)?.into_iter().map(Value::Number).collect()),
+        Column::Text(_) => texts_in(chunk, count),
+    }
 }
 
 /// A key's first eight bytes, which are mostly a time.

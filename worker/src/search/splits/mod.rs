@@ -202,7 +202,7 @@ impl SplitEngine {
     }
 
     fn indexed(&self) -> Indexed {
-        Indexed { bodies: self.with_bodies, aliases: self.archive.is_enabled() }
+        Indexed { bodies: self.with_bodies, variants: self.archive.is_enabled() }
     }
 
     /// Rebuilds the splits, and asks the workers to rebuild the segments. Returns the number of the last of those.

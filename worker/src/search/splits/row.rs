@@ -10,7 +10,7 @@ use crate::{
     },
     search::{
         NO_TIME, sortable, text,
-        tokens::{push_tokens, push_tokens_with_aliases},
+        tokens::{push_tokens, push_tokens_with_variants},
     },
 };
 
@@ -19,21 +19,22 @@ use crate::{
 pub struct Indexed {
     pub bodies: bool,
     /// Parts of words, and spellings without accents.
-    pub aliases: bool,
+    pub variants: bool,
 }
 
 pub fn row_of(record: &Record, fields: &Fields, indexed: Indexed) -> Row {
     let mut values = text::metadata(record, fields);
     values.extend(indexed.bodies.then(|| text::body(record)).flatten());
     let mut words = String::with_capacity(values.iter().map(|value| value.len() + 2).sum::<usize>() + 16);
-    let mut scratch = String::new();
+    let mut parts = String::new();
     for value in values {
-        match indexed.aliases {
-            true => push_tokens_with_aliases(&mut words, &value, &mut scratch),
+        match indexed.variants {
+            true => push_tokens_with_variants(&mut words, &mut parts, &value),
             false => push_tokens(&mut words, &value),
         }
         words.push(' ');
     }
+    words.push_str(&parts);
     let tags = [
         fields.is_system_message.then_some(Tag::System),
         fields.receiving_endpoint.map(|endpoint| Tag::Receiver(endpoint.name)),

@@ -3,7 +3,6 @@
 use std::{io, ops::RangeInclusive};
 
 use memchr::memmem::Finder;
-use tantivy::directory::OwnedBytes;
 
 use super::{CHUNKS_AT_ONCE, SegmentSearcher};
 use crate::{
@@ -14,7 +13,7 @@ use crate::{
     },
     schema::Tag,
     segment::{
-        chunk::Extent,
+        chunk::{Extent, damaged},
         dictionary::{BlockReader, Lists, TAG_PREFIX, blocks_between, tag_term},
         postings::{Occurrence, occurrences_in, rows_in},
         zones::Bounds,
@@ -138,7 +137,7 @@ impl SegmentSearcher<'_> {
         for extents in apart.chunks(CHUNKS_AT_ONCE) {
             self.check_cancelled()?;
             for chunk in self.segment.chunks(extents, apart.len() == 1).await? {
-                rows_in(&chunk.exactly::<1>()?[0]).for_each(|row| rows.insert(row));
+                rows_in(&chunk.numbers()?).for_each(|row| rows.insert(row));
             }
         }
         Ok(())
@@ -229,14 +228,13 @@ impl SegmentSearcher<'_> {
         self.each_term(Terms::Fitting(pattern), take).await.map(|()| slot)
     }
 
-    async fn load(&self, lists: &Lists<Vec<u8>>) -> io::Result<[OwnedBytes; 2]> {
+    async fn load(&self, lists: &Lists<Vec<u8>>) -> io::Result<[Vec<u8>; 2]> {
         match lists {
-            Lists::Inline(lists) => Ok(lists.clone().map(OwnedBytes::new)),
+            Lists::Inline(lists) => Ok(lists.clone()),
             Lists::Apart(extents) => {
                 self.check_cancelled()?;
-                let sections =
-                    self.segment.chunks(extents, false).await?.into_iter().flat_map(|chunk| chunk.sections());
-                Vec::from_iter(sections).try_into().map_err(|_| io::ErrorKind::InvalidData.into())
+                let [rows, positions] = self.segment.chunks(extents, false).await?.try_into().map_err(|_| damaged())?;
+                Ok([rows.numbers()?, positions.numbers()?])
             }
         }
     }

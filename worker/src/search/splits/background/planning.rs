@@ -18,7 +18,7 @@ use crate::{
 /// How many periods of expiry a retention period has.
 pub const PERIODS: i64 = 24;
 /// What a row usually adds to a segment's weight, with a little to spare.
-const ROW_WEIGHT: usize = 200;
+const ROW_WEIGHT: usize = 230;
 /// The weight of the largest segment. A pod with more memory makes none larger, as a smaller pod may have to read it.
 const MOST_WEIGHT: usize = 64 << 20;
 /// Bounds the update that publishes a segment.
@@ -208,7 +208,7 @@ mod tests {
     use crate::search::splits::ledger::SessionEntry;
 
     const POLICY: SealingPolicy =
-        SealingPolicy { after: Duration::from_hours(1), retention: Duration::from_hours(24 * 24), memory: 400_000 };
+        SealingPolicy { after: Duration::from_hours(1), retention: Duration::from_hours(24 * 24), memory: 460_000 };
 
     fn session(id: &str) -> Session {
         Session { id: id.into(), generation: 1 }
