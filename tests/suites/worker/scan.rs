@@ -100,19 +100,17 @@ async fn random_queries_agree_with_a_scan_before_during_and_after_sealing() {
     assert!(ask(250, [&first, &second], &samples, &mut random).await > 150);
     assert!(second.metric("index_cache_bytes", &[]).await <= 200.0 * 1024.0);
 
-    // A worker seals the splits of those that have gone, so the answers are checked while that happens too.
     first.stop().await;
-    let sealer = rig.worker(&[SEAL_SOON]).await;
+    second.stop().await;
+    let (sealer, reader) =
+        tokio::join!(rig.worker(&[SEAL_SOON]), rig.worker(&[SEAL_SOON, ("Search_CacheSize", "200Ki")]));
     let asking = async {
         loop {
-            ask(10, [&sealer, &second], &samples, &mut random).await;
-            tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+            ask(10, [&sealer, &reader], &samples, &mut random).await;
+            tokio::time::sleep(std::time::Duration::from_millis(200)).await;
         }
     };
-    tokio::select! { () = sealer.wait_for_metric("archive_messages", &[], 1) => {}, () = asking => {} }
-    second.stop().await;
-    let reader = rig.worker(&[SEAL_SOON, ("Search_CacheSize", "200Ki")]).await;
-    rig.sealed().await;
+    tokio::select! { () = rig.sealed() => {}, () = asking => {} }
     assert!(ask(150, [&sealer, &reader], &samples, &mut random).await > 90);
 }
 
