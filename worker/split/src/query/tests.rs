@@ -182,11 +182,12 @@ fn a_wildcard_that_would_take_too_long_is_refused_unless_a_time_range_narrows_it
 #[test]
 fn filters_spare_a_search_for_an_id_the_segments_that_lack_it() {
     let (objects, pages) = (Arc::<ObjectsInMemory>::default(), pages().1);
-    let guid = |number: u32| format!("{:032x}", u128::from(number) << 70);
+    // The shortest that filters have.
+    let id = |number: u32| format!("so{number:05}");
     // Each id is in two neighbouring segments.
     let row = |number: u32| Row {
-        words: format!("{}  a {} ", guid(number), guid(number + 3000)),
-        tags: vec![Tag::Conversation(&guid(number / 2)).hash()],
+        words: format!("{}  a {} ", id(number), id(number + 3000)),
+        tags: vec![Tag::Conversation(&id(number / 2)).hash()],
         key: key(number),
         ..row(0)
     };
@@ -197,20 +198,20 @@ fn filters_spare_a_search_for_an_id_the_segments_that_lack_it() {
     let mut searcher = Searcher { segments, filters: vec![filter], ..searcher([true; 3]) };
 
     let word = |text| Pattern { text, open_start: false, open_end: false };
-    let any_of = |ids: &[u32]| SplitQuery {
-        phrases: Some(ids.iter().map(|&id| vec![word(guid(id))]).collect()),
+    let any_of = |numbers: &[u32]| SplitQuery {
+        phrases: Some(numbers.iter().map(|&number| vec![word(id(number))]).collect()),
         ..SplitQuery::default()
     };
-    for id in (0..19_000).step_by(97) {
-        let expected = u64::from(id < 15_000) + u64::from((3000..18_000).contains(&id));
-        assert_eq!(searcher.find(&any_of(&[id])).unwrap().total, expected, "{id}");
+    for number in (0..19_000).step_by(97) {
+        let expected = u64::from(number < 15_000) + u64::from((3000..18_000).contains(&number));
+        assert_eq!(searcher.find(&any_of(&[number])).unwrap().total, expected, "{number}");
     }
 
     // From here on, to look into the third segment is to fail.
     objects.0.lock().unwrap().retain(|name, _| !name.starts_with(&searcher.segments[2].metadata.name));
     let cold = crate::tests::pages().1;
     searcher.segments[2] = Arc::new(crate::Segment::new(searcher.segments[2].metadata.clone(), objects.clone(), cold));
-    let conversation = SplitQuery { tags: vec![Tag::Conversation(&guid(7)).hash()], ..SplitQuery::default() };
+    let conversation = SplitQuery { tags: vec![Tag::Conversation(&id(7)).hash()], ..SplitQuery::default() };
     let totals =
         [any_of(&[5, 14_000]), conversation, any_of(&[7000])].map(|query| Some(searcher.find(&query).ok()?.total));
     assert_eq!(totals, [Some(3), Some(2), None]);

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, io};
 
 use super::{
     chunk::Extent,
-    directory::{Block, ZoneEntry},
+    directory::{Block, Directory, ZoneEntry},
     inverting::Inverter,
     metadata::{Count, Counts, SegmentMetadata},
     parts::{Part, PartWriter},
@@ -15,8 +15,10 @@ use crate::{
     schema::{Row, Tag},
 };
 
-/// The most that a block of several records holds. One this large has most of a conversation, which repeats itself.
-const BLOCK_BYTES: usize = 1 << 20;
+/// The most rows and bytes in a block of heads. Every list unpacks some, so they are the smaller kind.
+const HEAD_BLOCK: (usize, usize) = (ZONE_ROWS, 1 << 20);
+/// The same for bodies. A conversation repeats itself, and few conversations cross the end of a block this large.
+const BODY_BLOCK: (usize, usize) = (4 * ZONE_ROWS, 2 << 20);
 /// So many zones of a column are stored side by side, so that one read fetches them.
 const ZONES_TOGETHER: usize = 16;
 /// Every worker holds the counts of every segment in memory.
@@ -27,7 +29,7 @@ pub struct SegmentBuilder {
     metadata: SegmentMetadata,
     parts: PartWriter,
     inverter: Inverter,
-    directory: Vec<ZoneEntry>,
+    zones: Vec<ZoneEntry>,
     keys: Vec<Key>,
     heads: Blocks,
     bodies: Blocks,
@@ -38,16 +40,22 @@ pub struct SegmentBuilder {
     counts: BTreeMap<(u64, i64), [u32; 2]>,
 }
 
-/// The heads or the bodies of the present zone.
-#[derive(Default)]
+/// The heads, or the bodies.
 struct Blocks {
     written: Vec<Block>,
     open: Strings,
+    most_rows: usize,
+    /// Only a single record makes a larger block.
+    most_bytes: usize,
 }
 
 impl Blocks {
+    fn new((most_rows, most_bytes): (usize, usize)) -> Self {
+        Self { written: Vec::new(), open: Strings::default(), most_rows, most_bytes }
+    }
+
     fn push(&mut self, bytes: &[u8], parts: &mut PartWriter) -> io::Result<()> {
-        if self.open.bytes.len() + bytes.len() > BLOCK_BYTES {
+        if self.open.count as usize == self.most_rows || self.open.bytes.len() + bytes.len() > self.most_bytes {
             self.end_block(parts)?;
         }
         self.open.push(bytes);
@@ -62,8 +70,8 @@ impl Blocks {
         Ok(())
     }
 
-    fn end_zone(&mut self, parts: &mut PartWriter) -> io::Result<Vec<Block>> {
-        self.end_block(parts).map(|()| std::mem::take(&mut self.written))
+    fn finish(mut self, parts: &mut PartWriter) -> io::Result<Vec<Block>> {
+        self.end_block(parts).map(|()| self.written)
     }
 }
 
@@ -104,10 +112,10 @@ impl SegmentBuilder {
             metadata: SegmentMetadata { name, place, ..SegmentMetadata::default() },
             parts: PartWriter::new()?,
             inverter: Inverter::new(table_bytes),
-            directory: Vec::new(),
+            zones: Vec::new(),
             keys: Vec::new(),
-            heads: Blocks::default(),
-            bodies: Blocks::default(),
+            heads: Blocks::new(HEAD_BLOCK),
+            bodies: Blocks::new(BODY_BLOCK),
             numbers: Default::default(),
             texts: Default::default(),
             columns: Default::default(),
@@ -150,12 +158,7 @@ impl SegmentBuilder {
         let (keys, parts) = (std::mem::take(&mut self.keys), &mut self.parts);
         let Some((&first, &last)) = keys.first().zip(keys.last()) else { return Ok(()) };
         let before = parts.bytes;
-        self.directory.push(ZoneEntry {
-            range: [first, last],
-            keys: parts.write(&slices(&key_sections(&keys)))?,
-            heads: self.heads.end_zone(parts)?,
-            bodies: self.bodies.end_zone(parts)?,
-        });
+        self.zones.push(ZoneEntry { range: [first, last], keys: parts.write(&slices(&key_sections(&keys)))? });
         self.metadata.record_bytes += parts.bytes - before;
 
         let (of_numbers, of_texts) = self.columns.split_at_mut(Number::OF_RECORDS.len());
@@ -169,7 +172,7 @@ impl SegmentBuilder {
                 parts.pack(&slices(&text_sections(&texts)))?,
             );
         }
-        if self.directory.len().is_multiple_of(ZONES_TOGETHER) {
+        if self.zones.len().is_multiple_of(ZONES_TOGETHER) {
             self.columns.iter_mut().for_each(|column| column.write(parts));
         }
         Ok(())
@@ -197,20 +200,24 @@ impl SegmentBuilder {
         self.end_zone()?;
         self.inverter.pack_run()?;
         let (weight, mut parts) = (self.weight(), self.parts);
-        let directory = parts.write_value(&self.directory)?;
+        let before = parts.bytes;
+        let (heads, bodies) = (self.heads.finish(&mut parts)?, self.bodies.finish(&mut parts)?);
+        self.metadata.record_bytes += parts.bytes - before;
+        let directory = Directory { zones: self.zones, heads, bodies };
+        let first_copy = parts.write_value(&directory)?;
         let columns = self.columns.into_iter().filter_map(|column| column.finish(&mut parts).transpose());
         let columns = columns.collect::<io::Result<_>>()?;
-        let (term_index, [terms, ids]) = self.inverter.finish(&mut parts)?;
+        let (term_index, [terms, filtered_terms]) = self.inverter.finish(&mut parts)?;
         let count = |((tag, bucket), [rows, system_rows]): (_, [u32; 2])| Count { tag, bucket, rows, system_rows };
         let counts = Counts { period: self.period, entries: self.counts.into_iter().map(count).collect() };
         let metadata = SegmentMetadata {
-            directory: [directory, parts.write_value(&self.directory)?],
+            directory: [first_copy, parts.write_value(&directory)?],
             parts: parts.end_part(),
             bytes: parts.bytes,
             counts: Some(counts).filter(|counts| counts.entries.len() <= MOST_COUNTS),
             weight,
             terms,
-            ids,
+            filtered_terms,
             term_index,
             columns,
             ..self.metadata

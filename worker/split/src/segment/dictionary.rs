@@ -13,6 +13,8 @@ use crate::schema::Tag;
 
 /// About how large a block is, before compression.
 const BLOCK_BYTES: usize = 32 << 10;
+/// Most shorter words are in every segment, or are the fraction of a second.
+const SHORTEST_FILTERED: usize = 7;
 /// No UTF-8 has this byte, so tags follow all words.
 pub const TAG_PREFIX: u8 = 0xff;
 
@@ -22,11 +24,11 @@ pub fn tag_term(tag: u64) -> [u8; 9] {
     term
 }
 
-/// Whether it is a GUID, or the tag of a conversation.
-pub fn is_id(term: &[u8]) -> bool {
+/// Whether id filters have it: the tag of a conversation, or a word as long as a GUID or an order number is.
+pub fn is_filtered(term: &[u8]) -> bool {
     match term.split_first() {
         Some((&TAG_PREFIX, tag)) => tag.try_into().is_ok_and(|tag| Tag::is_conversation(u64::from_be_bytes(tag))),
-        _ => term.len() == 32 && term.iter().all(u8::is_ascii_hexdigit),
+        _ => term.len() >= SHORTEST_FILTERED,
     }
 }
 

@@ -1,4 +1,5 @@
 //! An *id filter* says which of many segments have an id, so that a search for one need not look into each.
+//! Any [long word](is_filtered) counts as an id, as a user's own ids have no known form.
 //!
 //! It is stored as a segment without rows. It has an *entry* for each id of each segment that it covers: a hash of the
 //! id, and in the lowest byte, which segment. The entries are in order, and in blocks, so a lookup reads one block.
@@ -9,7 +10,7 @@ use twox_hash::XxHash3_64;
 
 use super::{
     chunk::{Chunk, Extent, damaged},
-    dictionary::{BlockReader, is_id},
+    dictionary::{BlockReader, is_filtered},
     metadata::SegmentMetadata,
     parts::{Part, PartWriter},
     reader::Segment,
@@ -18,9 +19,9 @@ use super::{
 
 /// The most segments that one filter covers.
 pub const MOST_COVERED: usize = 256;
-/// Among the ids of so many segments, about one hash in a thousand is taken.
-const HASH_BITS: u32 = 36;
-const BLOCK_ENTRIES: usize = 4096;
+/// Among the ids of so many segments, about one hash in forty is taken.
+const HASH_BITS: u32 = 32;
+const BLOCK_ENTRIES: usize = 8192;
 const CHUNKS_AT_ONCE: usize = 16;
 
 /// A block's first entry, how many it has, and where it is.
@@ -133,7 +134,7 @@ impl<'a> FilterBuilder<'a> {
             for block in segment.chunks(extents, false).await? {
                 let mut block = BlockReader::new(&block)?;
                 while block.advance()? {
-                    entries.extend(is_id(&block.term).then(|| hash(&block.term) << 8));
+                    entries.extend(is_filtered(&block.term).then(|| hash(&block.term) << 8));
                 }
             }
         }
@@ -174,7 +175,7 @@ impl<'a> FilterBuilder<'a> {
         let Some(&first) = entries.first() else { return Ok(None) };
         let packed = pack(&entries, &mut self.parts)?;
         self.index.push((first, entries.len() as u32, self.parts.append(&packed)));
-        self.metadata.ids += entries.len() as u64;
+        self.metadata.filtered_terms += entries.len() as u64;
         Ok(Some(std::mem::take(&mut self.parts.finished)))
     }
 

@@ -14,7 +14,7 @@ use zstd::bulk::Compressor;
 
 use super::{
     chunk::{self, Chunk, Extent},
-    dictionary::{BlockReader, BlockWriter, Lists, is_id, tag_term},
+    dictionary::{BlockReader, BlockWriter, Lists, is_filtered, tag_term},
     parts::PartWriter,
     postings::{Occurrence, PostingsWriter},
     zones::slices,
@@ -99,7 +99,7 @@ impl Inverter {
         Ok(())
     }
 
-    /// Writes the dictionary of the runs. Returns the extent of its index, and how many terms and ids it has.
+    /// Writes the dictionary of the runs. Returns the extent of its index, and its counts of all and of filtered terms.
     pub fn finish(self, parts: &mut PartWriter) -> io::Result<(Extent, [u64; 2])> {
         drop(self.table);
         let mut runs = BinaryHeap::new();
@@ -127,7 +127,7 @@ impl Inverter {
                     _ => Lists::Apart([write_list(rows, parts)?, write_list(positions, parts)?]),
                 },
             );
-            counts = [counts[0] + 1, counts[1] + u64::from(is_id(&term))];
+            counts = [counts[0] + 1, counts[1] + u64::from(is_filtered(&term))];
             if block.is_full() || runs.is_empty() {
                 index.push(block.end(|start, sections| io::Result::Ok((start.to_vec(), parts.write(sections)?)))?);
             }

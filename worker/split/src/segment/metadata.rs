@@ -37,8 +37,8 @@ pub struct SegmentMetadata {
     pub weight: usize,
     /// How many different terms it has.
     pub terms: u64,
-    /// How many of them are ids.
-    pub ids: u64,
+    /// How many of them an id filter has.
+    pub filtered_terms: u64,
     /// If it is an id filter, the [ids](super::Segment::id) of the segments that it covers.
     pub covers: Vec<u64>,
     /// The index of its terms, or of a filter's entries.

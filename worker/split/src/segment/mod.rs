@@ -4,7 +4,7 @@
 //! A chunk is what one read unpacks, and has its own checksum.
 //!
 //! ```text
-//! metadata ─► directory ──────► for each zone: its keys, and blocks of heads and of bodies     the records
+//! metadata ─► directory ──────► for each zone its keys; blocks of heads; blocks of bodies      the records
 //!          ├► a column's zones ► for each zone: its values                                   ┐ the index, which can
 //!          └► term index ─────► blocks of terms ─► the rows and positions of a frequent term ┘ be made again
 //! ```

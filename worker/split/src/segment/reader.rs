@@ -15,7 +15,7 @@ use futures::{
 
 use super::{
     chunk::{Chunk, Extent, damaged},
-    directory::ZoneEntry,
+    directory::Directory,
     metadata::SegmentMetadata,
     zones::{self, Bounds},
 };
@@ -125,7 +125,7 @@ impl Segment {
         self.objects.read(&self.metadata.place, object, range).await.inspect(|it| (self.pages.on_read)(it.len()))
     }
 
-    pub(crate) async fn directory(&self) -> io::Result<Vec<ZoneEntry>> {
+    pub(crate) async fn directory(&self) -> io::Result<Directory> {
         let [first, copy] = self.metadata.directory;
         match self.chunk(first, true).await {
             Err(error) if self.blame(&error, Damage::Records) => self.chunk(copy, true).await?.value(),
@@ -137,10 +137,10 @@ impl Segment {
     pub(crate) async fn keys_in(
         &self,
         zones: &[usize],
-        directory: &[ZoneEntry],
+        directory: &Directory,
         keep: bool,
     ) -> io::Result<Vec<Vec<Key>>> {
-        let extents: Option<Vec<_>> = zones.iter().map(|&zone| Some(directory.get(zone)?.keys)).collect();
+        let extents: Option<Vec<_>> = zones.iter().map(|&zone| Some(directory.zones.get(zone)?.keys)).collect();
         let chunks = self.chunks(&extents.ok_or_else(damaged)?, keep).await?;
         zones.iter().zip(chunks).map(|(&zone, chunk)| zones::keys_in(&chunk, self.rows_of(zone).len())).collect()
     }

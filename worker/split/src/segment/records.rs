@@ -10,7 +10,7 @@ use tantivy::directory::OwnedBytes;
 
 use super::{
     chunk::damaged,
-    directory::{Block, ZoneEntry, block_of},
+    directory::{Block, Directory, block_of},
     reader::{Damage, Segment},
     zones::strings_in,
 };
@@ -29,7 +29,7 @@ pub struct SealedRecord {
     pub body: Vec<u8>,
 }
 
-/// A record's key, its row within its zone, and the blocks that have its head and its body.
+/// A record's key, its row, and the blocks that have its head and its body.
 #[derive(Clone, Copy)]
 struct Location {
     key: Key,
@@ -39,9 +39,9 @@ struct Location {
 }
 
 impl Location {
-    fn of(key: Key, row: usize, zone: &ZoneEntry) -> Option<Self> {
+    fn of(key: Key, row: usize, directory: &Directory) -> Option<Self> {
         let row = row as u32;
-        Some(Self { key, row, head: block_of(&zone.heads, row)?, body: block_of(&zone.bodies, row)? })
+        Some(Self { key, row, head: block_of(&directory.heads, row)?, body: block_of(&directory.bodies, row)? })
     }
 }
 
@@ -83,18 +83,19 @@ impl Segment {
             return Ok(Vec::new());
         }
         let directory = self.unless_damaged(self.directory().await)?.unwrap_or_default();
-        let zone_of = |key: &Key| directory.partition_point(|zone| zone.range[1] < *key);
+        let zone_of = |key: &Key| directory.zones.partition_point(|zone| zone.range[1] < *key);
         let by_zone = keys.chunk_by(|one, next| zone_of(one) == zone_of(next));
         let lookups: Vec<_> = by_zone.map(|keys| self.locate_in(zone_of(&keys[0]), &directory, keys)).collect();
         stream::iter(lookups).buffered(READS_AT_ONCE).try_concat().await
     }
 
-    async fn locate_in(&self, zone: usize, directory: &[ZoneEntry], keys: &[Key]) -> io::Result<Vec<Location>> {
-        let Some(entry) = directory.get(zone).filter(|entry| Some(&entry.range[0]) <= keys.last()) else {
+    async fn locate_in(&self, zone: usize, directory: &Directory, keys: &[Key]) -> io::Result<Vec<Location>> {
+        if directory.zones.get(zone).is_none_or(|entry| Some(&entry.range[0]) > keys.last()) {
             return Ok(Vec::new());
-        };
+        }
         let all = self.unless_damaged(self.keys_in(&[zone], directory, true).await)?.unwrap_or_default().concat();
-        Ok(keys.iter().filter_map(|key| Location::of(*key, all.binary_search(key).ok()?, entry)).collect())
+        let row_of = |key| Some(self.rows_of(zone).start + all.binary_search(key).ok()?);
+        Ok(keys.iter().filter_map(|key| Location::of(*key, row_of(key)?, directory)).collect())
     }
 
     async fn heads_in_block(&self, found: Vec<Location>, keep: bool) -> io::Result<Vec<SealedRecord>> {
@@ -124,7 +125,7 @@ fn string_at(strings: &[OwnedBytes], block: Block, row: u32) -> Vec<u8> {
 /// A part that is missing fails the scan, as the cause may be a wrong account and the records may well exist.
 pub struct RecordScan<'a> {
     segment: &'a Segment,
-    directory: Vec<ZoneEntry>,
+    directory: Directory,
     next_zone: usize,
     /// What is left of the present zone.
     left: std::vec::IntoIter<Location>,
@@ -143,12 +144,11 @@ impl<'a> RecordScan<'a> {
 
     /// The key of the next record, which may yet turn out to be damaged. `None` at the end.
     pub async fn next_key(&mut self) -> io::Result<Option<Key>> {
-        while self.left.as_slice().is_empty()
-            && let Some(entry) = self.directory.get(self.next_zone)
-        {
+        while self.left.as_slice().is_empty() && self.next_zone < self.directory.zones.len() {
             let keys = unless_altered(self.segment.keys_in(&[self.next_zone], &self.directory, false).await)?;
-            let keys = keys.unwrap_or_default().concat().into_iter().enumerate();
-            self.left = Vec::from_iter(keys.filter_map(|(row, key)| Location::of(key, row, entry))).into_iter();
+            let keys = keys.unwrap_or_default().concat().into_iter().zip(self.segment.rows_of(self.next_zone));
+            let found = keys.filter_map(|(key, row)| Location::of(key, row, &self.directory));
+            self.left = Vec::from_iter(found).into_iter();
             self.lost += self.segment.rows_of(self.next_zone).len() - self.left.len();
             self.next_zone += 1;
         }

@@ -64,7 +64,7 @@ const ROWS: u32 = 2 * ZONE_ROWS as u32 + 1;
 /// Most are small and some are empty. A few are larger than a block, and together than a part.
 fn body(number: u32) -> Vec<u8> {
     let mut random = fastrand::Rng::with_seed(number.into());
-    let length = if number % 500 == 7 { 1_200_000 } else { number as usize % 5 };
+    let length = if number % 500 == 7 { 2_200_000 } else { number as usize % 5 };
     std::iter::repeat_with(|| random.u8(..)).take(length).collect()
 }
 
@@ -122,8 +122,8 @@ fn records_read_back_in_order_and_by_key() {
 fn an_altered_chunk_hides_only_its_own_records() {
     let (objects, intact) = sealed();
     let directory = block_on(intact.directory()).unwrap();
-    let large_body = directory[0].bodies.iter().find(|block| block.first == 7).unwrap().extent;
-    for extent in [large_body, directory[2].keys, intact.metadata.directory[0]] {
+    let large_body = directory.bodies.iter().find(|block| block.first == 7).unwrap().extent;
+    for extent in [large_body, directory.zones[2].keys, intact.metadata.directory[0]] {
         alter(&objects, &intact, extent);
     }
     let segment = Segment::new(intact.metadata, objects, pages().1);

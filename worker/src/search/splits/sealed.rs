@@ -17,7 +17,7 @@ use crate::{
 
 const SEGMENTS_AT_ONCE: usize = 8;
 /// For each segment that is read, a compressed block and the records taken from it; and one block unpacked.
-const WORKING_BYTES: usize = 4 << 20;
+const WORKING_BYTES: usize = 5 << 20;
 
 fn candidates(catalogue: &Catalogue, keys: impl Iterator<Item = Key>, now: Ticks) -> Vec<(Arc<Segment>, Vec<Key>)> {
     let mut keys: Vec<_> = keys.collect();

@@ -15,7 +15,7 @@ use crate::{
     segment::{Damage, Segment, SegmentMetadata},
 };
 
-const SEGMENTS_AT_ONCE: usize = 32;
+const SEGMENTS_AT_ONCE: usize = 64;
 /// A wildcard reads much more of each.
 const SEGMENTS_AT_ONCE_FOR_WILDCARDS: usize = 4;
 const CHUNKS_AT_ONCE: usize = 16;

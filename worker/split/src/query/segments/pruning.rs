@@ -10,17 +10,18 @@ use crate::{
     query::request::{Pattern, SplitQuery},
     segment::{
         Damage, Segment,
-        dictionary::{is_id, tag_term},
+        dictionary::{is_filtered, tag_term},
     },
 };
 
-/// Terms of ids, of which each match has at least one.
+/// Filtered terms, of which each match has at least one. Of a phrase it takes the longest, which is likely the rarest.
 fn required_ids(query: &SplitQuery) -> Option<Vec<Vec<u8>>> {
     let id_in = |phrase: &Vec<Pattern>| {
         let whole = phrase.iter().filter(|pattern| !pattern.open_start && !pattern.open_end);
-        whole.map(|pattern| pattern.text.as_bytes()).find(|term| is_id(term)).map(Vec::from)
+        let ids = whole.map(|pattern| pattern.text.as_bytes()).filter(|term| is_filtered(term));
+        ids.max_by_key(|term| term.len()).map(Vec::from)
     };
-    let conversation = query.tags.iter().map(|&tag| tag_term(tag)).find(|term| is_id(term));
+    let conversation = query.tags.iter().map(|&tag| tag_term(tag)).find(|term| is_filtered(term));
     conversation.map(|term| vec![term.into()]).or_else(|| query.phrases.as_ref()?.iter().map(id_in).collect())
 }
 

@@ -31,7 +31,7 @@ impl SegmentSearcher<'_> {
     /// Hands the best of `rows` to `collector`.
     pub(super) async fn collect(&self, rows: &Rows, order: Order, collector: &mut Collector) -> io::Result<()> {
         let (bounds, directory) = try_join(self.segment.zones(order.column), self.segment.directory()).await?;
-        let best = bounds.iter().zip(&directory).map(|(bounds, entry)| best_within(order, bounds, entry.range));
+        let best = bounds.iter().zip(&directory.zones).map(|(bounds, entry)| best_within(order, bounds, entry.range));
         let mut zones: Vec<_> =
             best.zip(0..).filter(|(_, zone)| rows.count_within(self.segment.rows_of(*zone)) > 0).collect();
         zones.sort_unstable();

@@ -16,6 +16,9 @@ use crate::{
     store::Deadline,
 };
 
+/// How many segments an idle worker goes through in a round, on average.
+const REVIEWED_IN_A_ROUND: usize = 2000;
+
 /// A segment or an id filter that is published, and has not been replaced.
 #[derive(Clone)]
 pub struct Listed {
@@ -46,6 +49,11 @@ pub struct Catalogue {
 impl Catalogue {
     pub fn is_of(&self, manifest: &Manifest) -> bool {
         self.version == version_of(manifest)
+    }
+
+    /// Whether to go through it in this round. A large one has its turn less often, so that the cost stays the same.
+    pub fn is_reviewed_in(&self, round: usize) -> bool {
+        round.is_multiple_of(1 + self.listed.len() / REVIEWED_IN_A_ROUND)
     }
 
     /// Those with a record that has not expired at `now`.

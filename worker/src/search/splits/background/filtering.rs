@@ -42,7 +42,7 @@ impl FilterSources {
             let mut ids = 0;
             let fitting = inputs.iter().take_while(|input| {
                 let had_room = ids < MOST_NEW_IDS;
-                ids += input.segment.metadata.ids;
+                ids += input.segment.metadata.filtered_terms;
                 had_room
             });
             inputs = fitting.cloned().collect();

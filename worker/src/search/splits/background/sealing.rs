@@ -1,6 +1,6 @@
 //! Makes segments of what `planning` has chosen, and publishes them in its place.
 
-use std::{collections::HashMap, convert::Infallible, time::Duration};
+use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
 use auditorium_split::SegmentMetadata;
 use tokio::time::{Instant, sleep};
@@ -33,9 +33,11 @@ struct Failures(HashMap<i64, Instant>);
 
 impl SplitEngine {
     pub(super) async fn seal_segments(&self, state: &SessionState) -> Infallible {
-        let (mut failures, mut rounds) = (Failures::default(), 1);
+        let (mut failures, mut rounds, mut idle_rounds) = (Failures::default(), 1, 0);
         loop {
-            rounds = match self.seal_next(state, &mut failures).await {
+            let outcome = self.seal_next(state, &mut failures, idle_rounds).await;
+            idle_rounds = if outcome.is_none() { idle_rounds + 1 } else { 0 };
+            rounds = match outcome {
                 Some(true) => continue,
                 // An attempt may write much before it fails.
                 Some(false) => RESTING_ROUNDS.min(2 * rounds),
@@ -46,12 +48,13 @@ impl SplitEngine {
     }
 
     /// Does one task, if there is any. Returns whether it has succeeded.
-    async fn seal_next(&self, state: &SessionState, failures: &mut Failures) -> Option<bool> {
+    async fn seal_next(&self, state: &SessionState, failures: &mut Failures, idle_rounds: usize) -> Option<bool> {
         if !self.archive.is_enabled() {
             return None;
         }
         let _memory = state.merge_memory.lock().await;
         let (manifest, catalogue) = self.await_catalogue().await;
+        let catalogue = if catalogue.is_reviewed_in(idle_rounds) { catalogue } else { Arc::default() };
         failures.0.retain(|_, at| at.elapsed() < *ROUND * RESTING_ROUNDS);
         let is_resting = |number| failures.0.contains_key(&number);
         let next =

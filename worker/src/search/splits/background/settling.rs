@@ -29,9 +29,15 @@ impl SplitEngine {
 
     /// Each round, notes which segments the session has seen.
     pub(super) async fn watch_segments(&self, state: &SessionState) -> Infallible {
+        let mut round = 0;
         loop {
             let (manifest, catalogue) = self.await_catalogue().await;
-            self.show_archive(&manifest, &catalogue);
+            let lag = self.archive.is_enabled().then(|| self.sealing.lag(&manifest, Ticks::now()));
+            self.monitor.metrics.archive_lag.set(lag.unwrap_or_default().as_secs_f64());
+            if catalogue.is_reviewed_in(round) {
+                self.show_archive(&catalogue);
+            }
+            round += 1;
             let seen = manifest.sessions.get(&*state.session.id).and_then(|member| member.seen);
             // Before the note, as the documents may go at once after it.
             *lock(&state.catalogue) = catalogue;
@@ -42,14 +48,12 @@ impl SplitEngine {
         }
     }
 
-    fn show_archive(&self, manifest: &Manifest, catalogue: &Catalogue) {
+    fn show_archive(&self, catalogue: &Catalogue) {
         let (metrics, now) = (&self.monitor.metrics, Ticks::now());
         let stored = || catalogue.live(now).chain(catalogue.filters(now)).map(|listed| &listed.segment.metadata);
         metrics.archive_segments.set(catalogue.live(now).count() as i64);
         metrics.archive_messages.set(stored().map(|it| it.rows as i64).sum());
         metrics.archive_bytes.set(stored().map(|it| it.bytes as i64).sum());
-        let lag = self.archive.is_enabled().then(|| self.sealing.lag(manifest, now));
-        metrics.archive_lag.set(lag.unwrap_or_default().as_secs_f64());
     }
 
     /// A session settles the segments that it has published, and a share of those whose sessions have ended.
