@@ -34,6 +34,7 @@ pub struct Link {
     /// Where to connect.
     pub port: u16,
     condition: watch::Sender<Condition>,
+    connections: watch::Receiver<usize>,
     _accepting: JoinSet<()>,
 }
 
@@ -43,18 +44,24 @@ impl Link {
         let port = free_port(LOOPBACK);
         let listener = TcpListener::bind((LOOPBACK, port)).await.unwrap();
         let (condition, watched) = watch::channel(Condition::Open);
-        let mut accepting = JoinSet::new();
+        let ((accepted, connections), mut accepting) = (watch::channel(0), JoinSet::new());
         accepting.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
+                accepted.send_modify(|count| *count += 1);
                 tokio::spawn(relay(client, target, watched.clone()));
             }
         });
-        Self { port, condition, _accepting: accepting }
+        Self { port, condition, connections, _accepting: accepting }
     }
 
     /// Its `host:port`.
     pub fn address(&self) -> String {
         format!("{LOOPBACK}:{}", self.port)
+    }
+
+    /// How many connections it has accepted.
+    pub fn connections(&self) -> usize {
+        *self.connections.borrow()
     }
 
     /// Changes what it does, for open connections too.

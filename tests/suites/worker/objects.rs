@@ -15,17 +15,18 @@ use crate::outages::assert_all_stored;
 #[tokio::test]
 async fn both_places_of_the_archive_keep_the_same_promises() {
     let (azurite, minio) = tokio::join!(Azurite::shared(), Minio::shared());
+    let (to_blob, to_s3) = tokio::join!(Link::to(azurite.port), Link::to(minio.port));
     let variables = [
         ("TransportType", "LearningTransport".into()),
         ("IngestAuditMessages", "false".into()),
         ("Database_ConnectionString", "mongodb://unused.invalid".into()),
-        ("Database_BlobConnectionString", Azurite::with_key(azurite.port)),
-        ("Archive_ConnectionString", format!("{};Region=EU-West-1\n", Minio::with_key(minio.port))),
+        ("Database_BlobConnectionString", Azurite::with_key(to_blob.port)),
+        ("Archive_ConnectionString", format!("{};Region=EU-West-1\n", Minio::with_key(to_s3.port))),
     ];
     let archive = Settings::read(&variables.into_iter().collect()).unwrap().archive;
     let (content, name) = (Vec::from_iter((0..251).cycle().take(17 << 20)), "segments/a/1");
     let size = content.len() as u64;
-    for kind in [ArchiveType::Blob, ArchiveType::S3] {
+    for (kind, link) in [(ArchiveType::Blob, to_blob), (ArchiveType::S3, to_s3)] {
         let objects = archive.open(kind, &unique("archive"), &Monitor::new().unwrap()).unwrap();
         assert_eq!(objects.get(name, 0..1).await, Ok(None), "{kind} without a container");
         objects.delete(name).await.unwrap();
@@ -37,7 +38,12 @@ async fn both_places_of_the_archive_keep_the_same_promises() {
         }
         // An upload whose answer was lost is made again.
         objects.put(name, "again".into()).await.unwrap();
-        assert_eq!(objects.get(name, 0..5).await.unwrap().unwrap(), "again");
+        let before = link.connections();
+        for _ in 0..30 {
+            assert_eq!(objects.get(name, 0..5).await.unwrap().unwrap(), "again");
+        }
+        // A connection may come back to the pool just too late for the next request.
+        assert!(link.connections() - before < 10, "{kind} does not reuse its connections");
 
         for _ in 0..2 {
             objects.delete(name).await.unwrap();
