@@ -1,12 +1,16 @@
 //! Stores that this machine could not fill, made of copies of segments.
 //!
 //! A copy has its own name, times, catalogue entry and cache keys, and shares the stored bytes. A stand-in for S3 serves
-//! those from memory, after a delay. The worker itself makes the id filters for 20 million, and those are copied too.
+//! those from memory, after a delay. What is copied is the largest id filter, with the full segments that it covers.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use auditorium_split::{Number, SegmentMetadata};
-use auditorium_tests::{Message, Rig, Worker, servers::LOOPBACK, workload};
+use auditorium_split::{MOST_COVERED, Number, SegmentMetadata};
+use auditorium_tests::{Message, Rig, servers::LOOPBACK, workload};
 use axum::{
     Router,
     extract::State,
@@ -17,17 +21,20 @@ use mongodb::bson::{Binary, Document, doc, spec::BinarySubtype};
 use tokio::{net::TcpListener, sync::Mutex, time::sleep};
 
 use crate::{
+    archive_queries::{READER, order_number},
     report::{at_most, progress, table},
     screens::word,
     timing::Timings,
 };
 
 const DELAY: Duration = Duration::from_millis(20);
-const SIZES: [usize; 2] = [20_000_000, 1_200_000_000];
+const QUERIED: usize = 1_200_000_000;
+const LARGEST: usize = 10_000_000_000;
+const IDLE: Duration = Duration::from_secs(60);
+const INGESTED: usize = 50_000;
 const PLACE: &str = "S3/copies";
 /// Ends the name of the segment whose bytes a copy has.
 const COPY: char = '.';
-const READER: [(&str, &str); 2] = [("IngestAuditMessages", "false"), ("Api_QueryTimeout", "10m")];
 
 /// The objects that are in the database, by name.
 type Objects = Arc<Mutex<HashMap<String, Vec<u8>>>>;
@@ -61,11 +68,13 @@ impl Store {
                     };
                     content.extend_from_slice(page.get_binary_generic("d").unwrap());
                 }
+                content.shrink_to_fit();
                 self.objects.lock().await.insert(object, content);
             }
-            metadata.place = PLACE.into();
-            let update = doc! {"$set": {"segment": stored(&metadata)}};
-            catalogue.update_one(doc! {"_id": entry.get("_id")}, update).await.unwrap();
+            if std::mem::replace(&mut metadata.place, PLACE.into()) != PLACE {
+                let update = doc! {"$set": {"segment": stored(&metadata)}};
+                catalogue.update_one(doc! {"_id": entry.get("_id")}, update).await.unwrap();
+            }
             all.push((entry, metadata));
         }
         all
@@ -95,16 +104,29 @@ impl Store {
         manifests.update_one(doc! {}, doc! {"$set": {"sealed": number, "segments_version": number}}).await.unwrap();
     }
 
-    /// Lets a worker make the filters that are due.
-    async fn settle(&self) {
-        let (mut worker, mut busy) = (self.rig.worker(&[]).await, -1.0);
-        loop {
-            sleep(Duration::from_secs(12)).await;
-            let before = std::mem::replace(&mut busy, worker.metric("stage_busy_seconds_total", &["archive"]).await);
-            if before == busy {
-                return worker.stop().await;
-            }
-        }
+    /// A row for what a worker costs when it is idle, and when it stores and seals messages from `seed`.
+    async fn upkeep(&self, seed: u64) -> String {
+        let sent = async || {
+            let status = serde_json::to_value(self.rig.mongo.admin(doc! {"serverStatus": 1}).await).unwrap();
+            status["network"]["bytesOut"].as_f64().unwrap()
+        };
+        let mut worker = self.rig.worker(&[]).await;
+        let total = worker.api.total().await;
+        sleep(IDLE / 6).await;
+        let before = (worker.process().cpu(), sent().await);
+        sleep(IDLE).await;
+        let millicores = 1000.0 * (worker.process().cpu() - before.0).div_duration_f64(IDLE);
+        let (kib, idle_peak) =
+            ((sent().await - before.1) / 1024.0 / IDLE.as_secs_f64(), worker.process().peak_memory_mib());
+
+        let cpu = || worker.process().cpu() + self.rig.mongo.process().cpu();
+        let before = cpu();
+        self.rig.queue.publish(workload(INGESTED, seed)).await;
+        worker.wait_for_metric("messages_sealed_total", &[], INGESTED).await;
+        let micros = (cpu() - before).as_secs_f64() * 1e6 / INGESTED as f64;
+        self.rig.sealed().await;
+        worker.stop().await;
+        format!("{total} | {millicores:.1} | {kib:.1} | {idle_peak} | {micros:.0}")
     }
 }
 
@@ -118,37 +140,42 @@ fn span(entries: &[(Document, SegmentMetadata)]) -> [i64; 2] {
     ranges.reduce(|all, it| [all[0].min(it[0]), all[1].max(it[1])]).unwrap()
 }
 
-/// Of one kind of request: the time in a new pod, and the time and the KiB read in one that runs.
-type Measured = (&'static str, [f64; 3]);
-
 /// `unique` are in one segment, which is not copied. The words of `copied` are in every copy.
-async fn measure(rig: &Rig, unique: &[Message], copied: &[Message]) -> (Vec<Measured>, Worker) {
+async fn measure(rig: &Rig, unique: &[Message], copied: &[Message]) {
     let each = |messages: &[Message], path: &dyn Fn(&Message) -> String| Vec::from_iter(messages[..4].iter().map(path));
     let of_id = |it: &Message| format!("/messages/search/{}", it.header("MessageId"));
     let (now, page) = (jiff::Timestamp::now(), |more: &str| format!("/messages2/?page_size=50&direction=desc&{more}"));
     let last_day = format!("from={}&to={now}", now - Duration::from_hours(24));
     let sorted = |sorts: [&str; 2]| sorts.map(|sort| page(&format!("sort={sort}"))).to_vec();
+    let counts = |it: &Message| format!("/endpoints/{}/audit-count", it.header("ProcessingEndpoint"));
+    // Each with the seconds that it may take in a new pod.
     let requests = [
-        ("Id search", each(unique, &of_id)),
-        ("Absent id", each(&workload(4, 7).collect::<Vec<_>>(), &of_id)),
-        ("Conversation", each(unique, &|it| format!("/conversations/{}", it.header("ConversationId")))),
-        ("First page", sorted(["time_sent", "processed_at"])),
-        ("First page by type or status", sorted(["message_type", "status"])),
-        ("Audit counts", each(copied, &|it| format!("/endpoints/{}/audit-count", it.header("ProcessingEndpoint")))),
-        ("Word, last day", each(copied, &|it| page(&format!("q={}&{last_day}", word(it))))[..2].into()),
-        ("Word", each(&copied[4..], &|it| page(&format!("q={}", word(it))))[..2].into()),
+        ("Id search", 2.0, each(unique, &of_id)),
+        ("Absent id", 2.0, each(&workload(4, 7).collect::<Vec<_>>(), &of_id)),
+        ("Conversation", 2.0, each(unique, &|it| format!("/conversations/{}", it.header("ConversationId")))),
+        ("Order number", 2.0, each(unique, &|it| page(&format!("q={}", order_number(it))))),
+        ("First page", 2.0, sorted(["time_sent", "processed_at"])),
+        ("First page by type or status", 2.0, sorted(["message_type", "status"])),
+        ("Audit counts", 2.0, each(copied, &counts)),
+        ("Word, last day", 3.0, each(copied, &|it| page(&format!("q={}&{last_day}", word(it))))[..2].into()),
+        ("Word", 15.0, each(&copied[4..], &|it| page(&format!("q={}", word(it))))[..2].into()),
     ];
-    let (running, mut measured) = (rig.worker(&READER).await, Vec::new());
-    for (name, paths) in requests {
-        let mut new = rig.worker(&READER).await;
-        let cold = Timings::of(&new.api, &paths[..1]).await.millis(50);
-        new.stop().await;
+    let (running, mut rows, mut seconds) = (rig.worker(&READER).await, Vec::new(), Vec::new());
+    let total = running.api.total().await;
+    for (name, most, paths) in requests {
+        let cold = Timings::of(&rig.worker(&READER).await.api, &paths[..1]).await.millis(50);
         let before = running.metric("index_read_bytes_total", &[]).await;
         let millis = Timings::of(&running.api, &paths[1..]).await.millis(50);
         let read = (running.metric("index_read_bytes_total", &[]).await - before) / 1024.0 / (paths.len() - 1) as f64;
-        measured.push((name, [cold, millis, read]));
+        rows.push(format!("{name} | {cold:.0} | {millis:.0} | {read:.0}"));
+        seconds.push((name, cold / 1000.0, most));
     }
-    (measured, running)
+    let title = format!("{total} messages, with {DELAY:?} added to each read of a segment");
+    table(&title, "Request | In a new pod, ms | In one that runs | KiB read there", rows);
+    seconds.into_iter().for_each(|(name, taken, most)| at_most(&format!("{name}, seconds in a new pod"), taken, most));
+    at_most("Peak worker MiB", running.process().peak_memory_mib() as f64, 256.0);
+    let (began, refusal) = (Instant::now(), running.api.get(&page("q=*1234*")).await.status());
+    println!("- An infix wildcard gets {refusal} after {:.0?}.", began.elapsed());
 }
 
 pub async fn larger_stores(rig: Rig, copied: &[Message]) {
@@ -156,8 +183,13 @@ pub async fn larger_stores(rig: Rig, copied: &[Message]) {
     let account = format!("ServiceUrl=http://{};AccessKeyId=any;SecretAccessKey=any", listener.local_addr().unwrap());
     tokio::spawn(axum::serve(listener, Router::new().fallback(serve).with_state(objects.clone())).into_future());
     let store = Store { rig: rig.with(&[("Archive_ConnectionString", &account)]), objects };
-    store.settle().await;
-    let originals = store.take_over().await;
+    progress("moving the segments to the stand-in");
+    let all = store.take_over().await;
+    let filter = all.iter().map(|(_, it)| it).max_by_key(|it| it.covers.len()).unwrap();
+    let most_rows = all.iter().map(|(_, it)| it.rows).max().unwrap();
+    let is_wanted =
+        |it: &SegmentMetadata| it == filter || (filter.covers.contains(&it.id()) && 2 * it.rows > most_rows);
+    let originals = Vec::from_iter(all.iter().filter(|(_, it)| is_wanted(it)).cloned());
 
     // With another retention, they are merged with no others.
     let (unique, mut worker) =
@@ -166,41 +198,17 @@ pub async fn larger_stores(rig: Rig, copied: &[Message]) {
     worker.wait_for_metric("messages_sealed_total", &[], unique.len()).await;
     store.rig.sealed().await;
     worker.stop().await;
-    store.take_over().await;
-    let mut runs = vec![measure(&store.rig, &unique, copied).await.0];
+    let mut upkeep = vec![store.upkeep(100).await];
 
-    progress("copying segments up to 20 million");
-    store.grow(&originals, SIZES[0]).await;
-    store.settle().await;
-    let all = store.take_over().await;
-    runs.push(measure(&store.rig, &unique, copied).await.0);
-
-    progress("copying segments up to 1.2 billion");
-    let is_copy = |it: &SegmentMetadata| it.rows > unique.len();
-    let largest = all.iter().map(|(_, it)| it).max_by_key(|it| it.covers.len()).unwrap();
-    let is_wanted = |it: &SegmentMetadata| it == largest || (largest.covers.contains(&it.id()) && is_copy(it));
-    store.grow(&Vec::from_iter(all.iter().filter(|(_, it)| is_wanted(it)).cloned()), SIZES[1]).await;
-    let (measured, worker) = measure(&store.rig, &unique, copied).await;
-    runs.push(measured);
-
-    let cells = |kind: usize| {
-        runs.iter().map(move |run| run[kind].1).map(|[cold, warm, kib]| format!("{cold:.0}, {warm:.0}, {kib:.0}"))
-    };
-    let rows = runs[0]
-        .iter()
-        .enumerate()
-        .map(|(kind, (name, _))| format!("{name} | {}", Vec::from_iter(cells(kind)).join(" | ")));
-    let title = format!("With {DELAY:?} for each read: ms in a new pod, ms in one that runs, and KiB read there");
-    table(&title, "Request | As stored | 20 million | 1.2 billion", rows);
-    for ((name, small), ((_, large), (_, huge))) in runs[0].iter().zip(runs[1].iter().zip(&runs[2])) {
-        let (growth, seconds) = match *name {
-            "Word" => (4.0, 15.0),
-            "Word, last day" => (4.0, 3.0),
-            "First page by type or status" => (4.0, 2.0),
-            _ => (2.0, 2.0),
-        };
-        at_most(&format!("{name}: time at 20 million, over that as stored"), large[1] / small[1], growth);
-        at_most(&format!("{name}: seconds at 1.2 billion, in a new pod"), huge[0] / 1000.0, seconds);
+    progress("copying segments");
+    store.grow(&originals, QUERIED).await;
+    measure(&store.rig, &unique, copied).await;
+    // A worker would merge the copies of a smaller filter, and so never be idle.
+    if originals.len() > MOST_COVERED / 4 + 1 {
+        upkeep.push(store.upkeep(101).await);
+        store.grow(&originals, LARGEST).await;
+        upkeep.push(store.upkeep(102).await);
     }
-    at_most("Peak worker MiB at 1.2 billion", worker.process().peak_memory_mib() as f64, 256.0);
+    let columns = "Messages | Idle millicores | KiB a second from the database | Peak MiB | µs to store and seal one";
+    table("What a worker costs as the store grows", columns, upkeep);
 }

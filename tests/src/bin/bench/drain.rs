@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use auditorium_tests::{Mongo, Rabbit, Rig, Worker, servers::LOOPBACK, worker::sum_of, workload};
+use auditorium_tests::{Message, Mongo, Rabbit, Rig, Worker, servers::LOOPBACK, worker::sum_of, workload};
 use mongodb::bson::doc;
 
 use crate::report::progress;
@@ -46,8 +46,12 @@ pub async fn replica_set_rig() -> (Rig, Vec<Arc<Mongo>>) {
 }
 
 pub async fn fill(rig: &Rig, count: usize, seed: u64) {
-    progress(format_args!("queueing {count} messages"));
-    rig.queue.publish(workload(count, seed)).await;
+    fill_with(rig, workload(count, seed)).await;
+}
+
+pub async fn fill_with(rig: &Rig, messages: impl Iterator<Item = Message>) {
+    progress("queueing");
+    rig.queue.publish(messages).await;
     // The broker goes on writing its log for a moment, which is no cost of the worker's.
     let mut before = Duration::ZERO;
     while rig.broker.process().cpu() - before > Duration::from_millis(50) {

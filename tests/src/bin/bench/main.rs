@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, reason = "a broken benchmark should stop at once")]
 
 mod archive;
+mod archive_queries;
 mod baseline;
 mod cluster;
 mod copies;
@@ -17,6 +18,7 @@ mod screens;
 mod sizes;
 mod timing;
 mod transports;
+mod variations;
 mod write_path;
 
 use clap::{Parser, ValueEnum};
@@ -26,7 +28,7 @@ use clap::{Parser, ValueEnum};
 struct Arguments {
     /// The parts to run; by default, all that need no cluster
     parts: Vec<Part>,
-    /// How many messages the part `archive` stores
+    /// How many messages the part `archive` stores at first; it goes on to ten times as many
     #[arg(long, default_value_t = 2_000_000)]
     messages: usize,
 }
@@ -57,7 +59,7 @@ enum Part {
     Growth,
     /// Queries and memory as splits multiply
     Splits,
-    /// Sealing, and queries over segments, beside ClickHouse and up to 1.2 billion messages
+    /// Sealing, and queries over segments, beside ClickHouse and up to 1.2 billion messages; about 90 minutes
     Archive,
     /// The cost of large messages
     Sizes,

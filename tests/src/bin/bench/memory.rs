@@ -9,6 +9,7 @@ use std::{
 use auditorium_tests::{
     Api, Message, Rig, Worker,
     large::{Shape, costly, stall},
+    worker::SEAL_SOON,
 };
 use futures::future::join_all;
 use serde_json::json;
@@ -39,7 +40,7 @@ struct Tally {
 type Tallies = RefCell<BTreeMap<&'static str, Tally>>;
 
 /// Stores what the worst queries need, and gives them. A worker of its own does it, so that its peak does not count.
-async fn prepare(rig: &Rig) -> Vec<(&'static str, String)> {
+async fn prepare(rig: &Rig, seals: bool) -> Vec<(&'static str, String)> {
     progress(format_args!("storing {ROWS} messages and {CHANGES} changes of a saga"));
     let mut worker = rig.worker(&[("MaxBodySizeToStore", "32Mi")]).await;
     let long_type = |number| format!("Shop.{}{number}", "Long".repeat(62));
@@ -54,6 +55,9 @@ async fn prepare(rig: &Rig) -> Vec<(&'static str, String)> {
     rig.queue.publish([large.clone().without("ProcessingEndpoint"), large]).await;
     drain::until_stored(&worker, ROWS + CHANGES + 2001).await;
     rig.drained(&[&worker]).await;
+    if seals {
+        rig.sealed().await;
+    }
 
     let body = worker.api.search("large").await.row("large")["body_url"].as_str().unwrap().to_owned();
     let failed = worker.api.json("/failed-imports").await[0]["id"].as_str().unwrap().to_owned();
@@ -141,8 +145,14 @@ async fn load(rig: &Rig, worker: &Worker, queries: &[(&'static str, String)], ta
 }
 
 pub async fn memory() {
-    let rig = drain::rig(&[]).await;
-    let queries = prepare(&rig).await;
+    measure(false).await;
+    measure(true).await;
+}
+
+/// With `seals`, the queries read segments, and the worst bodies are sealed meanwhile.
+async fn measure(seals: bool) {
+    let rig = drain::rig(if seals { &[SEAL_SOON] } else { &[] }).await;
+    let queries = prepare(&rig, seals).await;
     let (worker, tallies) = (rig.worker(&[("MemoryLimit", "256Mi")]).await, Tallies::default());
     progress("asking, stalling and ingesting");
     let _ = tokio::time::timeout(DURATION, load(&rig, &worker, &queries, &tallies)).await;
@@ -153,7 +163,9 @@ pub async fn memory() {
     });
     let title = "Eight callers of the worst queries, 200 stalled readers and the worst bodies, for a minute";
     table(title, "Request | Answered | Refused | Failed otherwise | Slowest s", rows);
-    println!("- Messages stored meanwhile: {}", worker.metric("messages_stored_total", &[]).await);
+    for done in ["stored", "sealed"] {
+        println!("- Messages {done} meanwhile: {}", worker.metric(&format!("messages_{done}_total"), &[]).await);
+    }
     at_most("Peak worker MiB", worker.process().peak_memory_mib() as f64, 256.0);
     at_most("Requests that failed otherwise", tallies.values().map(|it| it.broken).sum::<usize>() as f64, 0.0);
     let answered = queries.iter().filter(|(name, _)| tallies.get(name).is_some_and(|it| it.answered > 0));
