@@ -59,7 +59,7 @@ fn sampled(
 
 async fn drain_and_seal(rig: &Rig, count: usize, clickhouse: &ClickHouse, prototype: &Baseline) {
     progress("draining and sealing");
-    let (database_before, began, worker) = (rig.mongo.process().cpu(), Instant::now(), rig.spawn(&[], &[]));
+    let (database_before, began, mut worker) = (rig.mongo.process().cpu(), Instant::now(), rig.spawn(&[], &[]));
     let mut lag = 0.0_f64;
     let watching = async {
         loop {
@@ -71,7 +71,7 @@ async fn drain_and_seal(rig: &Rig, count: usize, clickhouse: &ClickHouse, protot
     let rate = count as f64 / began.elapsed().as_secs_f64();
     until_sealed(rig, &worker, count).await;
     let sealed_rate = count as f64 / began.elapsed().as_secs_f64();
-    until_filtered(&worker).await;
+    drain::until_filtered(&worker).await;
     rig.mongo.admin(doc! {"fsync": 1}).await;
     let cpu = [worker.process().cpu(), rig.mongo.process().cpu() - database_before];
     let [worker_micros, database_micros] = cpu.map(|cpu| cpu.as_secs_f64() * 1e6 / count as f64);
@@ -96,6 +96,7 @@ async fn drain_and_seal(rig: &Rig, count: usize, clickhouse: &ClickHouse, protot
     );
     at_least("Rate, over `prototype`", rate / prototype.rate, 10.0);
     at_most("CPU, over ClickHouse's", (worker_micros + database_micros) / cpu_micros, 2.5);
+    worker.stop().await;
 }
 
 async fn until_sealed(rig: &Rig, worker: &Worker, count: usize) {
@@ -103,15 +104,6 @@ async fn until_sealed(rig: &Rig, worker: &Worker, count: usize) {
         sleep(Duration::from_secs(1)).await;
     }
     rig.sealed().await;
-}
-
-/// Lets the worker make the id filters that are due.
-async fn until_filtered(worker: &Worker) {
-    let mut before = Duration::ZERO;
-    while worker.process().cpu() - before > Duration::from_millis(200) {
-        before = worker.process().cpu();
-        sleep(Duration::from_secs(5)).await;
-    }
 }
 
 /// Ingests as fast as one worker seals, beside the publisher. The store has `before` messages.
@@ -133,7 +125,7 @@ async fn grow(rig: &Rig, messages: impl Iterator<Item = Message>, before: usize)
     }
     until_sealed(rig, &worker, published).await;
     let (rate, total) = (published as f64 / began.elapsed().as_secs_f64(), before + published);
-    until_filtered(&worker).await;
+    drain::until_filtered(&worker).await;
     assert_eq!(worker.api.total().await, total);
     rig.mongo.admin(doc! {"fsync": 1}).await;
     let bytes = disk(rig, &["segment_pages", "segments", "segment_objects"]).await / total as f64;

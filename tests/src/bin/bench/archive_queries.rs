@@ -52,16 +52,26 @@ fn requests(stored: &[Message], seed: u64) -> Vec<(String, Vec<String>)> {
 
 /// Asks about these stored messages, and about absent ones from `seed`. Also gives the worker's peak in MiB.
 pub async fn measure(rig: &Rig, stored: &[Message], seed: u64) -> (Vec<Measured>, f64) {
-    let start = async || rig.worker(&READER).await;
     let read = async |worker: &Worker| worker.metric("index_read_bytes_total", &[]).await / 1024.0;
-    let (running, mut measured) = (start().await, Vec::new());
+    let (mut running, mut measured) = (rig.worker(&READER).await, Vec::new());
     for (name, paths) in requests(stored, seed) {
-        let cold_millis = Timings::of(&start().await.api, &paths[..1]).await.millis(50);
+        let cold_millis = cold_millis(rig, &paths[0]).await;
         let before = read(&running).await;
         let millis = Timings::of(&running.api, &paths).await.millis(50);
         let kib = (read(&running).await - before) / paths.len() as f64;
         progress(format_args!("{name}: {millis:.1} ms, {kib:.0} KiB"));
         measured.push(Measured { name, millis, kib, cold_millis });
     }
-    (measured, running.process().peak_memory_mib() as f64)
+    let peak = running.process().peak_memory_mib() as f64;
+    running.stop().await;
+    (measured, peak)
+}
+
+/// How long a new worker takes for its first request.
+pub async fn cold_millis(rig: &Rig, path: &str) -> f64 {
+    let mut worker = rig.worker(&READER).await;
+    let millis = Timings::of(&worker.api, [path]).await.millis(50);
+    // Or the next worker would have to wait until this one counts as dead.
+    worker.stop().await;
+    millis
 }

@@ -9,47 +9,59 @@ use std::{
     time::{Duration, Instant},
 };
 
-use auditorium_split::{MOST_COVERED, Number, SegmentMetadata};
+use auditorium_split::{Number, SegmentMetadata};
 use auditorium_tests::{Message, Rig, servers::LOOPBACK, workload};
 use axum::{
     Router,
     extract::State,
     http::{HeaderMap, StatusCode, Uri},
+    response::IntoResponse,
 };
 use futures::TryStreamExt;
 use mongodb::bson::{Binary, Document, doc, spec::BinarySubtype};
 use tokio::{net::TcpListener, sync::Mutex, time::sleep};
 
 use crate::{
-    archive_queries::{READER, order_number},
+    archive_queries::{READER, cold_millis, order_number},
+    drain::until_filtered,
     report::{at_most, progress, table},
     screens::word,
     timing::Timings,
 };
 
 const DELAY: Duration = Duration::from_millis(20);
+/// A smaller store is first copied up to this size, so that the worker makes a large id filter.
+const FILTERED: usize = 15_000_000;
 const QUERIED: usize = 1_200_000_000;
 const LARGEST: usize = 10_000_000_000;
-const IDLE: Duration = Duration::from_secs(60);
+const IDLE: Duration = Duration::from_secs(30);
 const INGESTED: usize = 50_000;
 const PLACE: &str = "S3/copies";
 /// Ends the name of the segment whose bytes a copy has.
 const COPY: char = '.';
 
-/// The objects that are in the database, by name.
-type Objects = Arc<Mutex<HashMap<String, Vec<u8>>>>;
+/// What the stand-in serves, and how slowly.
+#[derive(Default)]
+struct Served {
+    objects: HashMap<String, Vec<u8>>,
+    delay: Duration,
+}
 
-async fn serve(State(objects): State<Objects>, uri: Uri, headers: HeaderMap) -> (StatusCode, Vec<u8>) {
-    sleep(DELAY).await;
+type Shared = Arc<Mutex<Served>>;
+
+async fn serve(State(served): State<Shared>, uri: Uri, headers: HeaderMap) -> impl IntoResponse {
+    let delay = served.lock().await.delay;
+    sleep(delay).await;
     let (segment, part) = uri.path().trim_start_matches("/copies/").rsplit_once('/').unwrap();
     let (first, last) = headers["range"].to_str().unwrap().trim_start_matches("bytes=").split_once('-').unwrap();
-    let object = &objects.lock().await[&format!("{}/{part}", segment.split(COPY).next().unwrap())];
-    (StatusCode::PARTIAL_CONTENT, object[first.parse().unwrap()..=last.parse().unwrap()].into())
+    let object = &served.lock().await.objects[&format!("{}/{part}", segment.split(COPY).next().unwrap())];
+    let range = [("content-range", format!("bytes {first}-{last}/{}", object.len()))];
+    (StatusCode::PARTIAL_CONTENT, range, object[first.parse::<usize>().unwrap()..=last.parse().unwrap()].to_vec())
 }
 
 struct Store {
     rig: Rig,
-    objects: Objects,
+    served: Shared,
 }
 
 impl Store {
@@ -69,7 +81,7 @@ impl Store {
                     content.extend_from_slice(page.get_binary_generic("d").unwrap());
                 }
                 content.shrink_to_fit();
-                self.objects.lock().await.insert(object, content);
+                self.served.lock().await.objects.insert(object, content);
             }
             if std::mem::replace(&mut metadata.place, PLACE.into()) != PLACE {
                 let update = doc! {"$set": {"segment": stored(&metadata)}};
@@ -112,7 +124,7 @@ impl Store {
         };
         let mut worker = self.rig.worker(&[]).await;
         let total = worker.api.total().await;
-        sleep(IDLE / 6).await;
+        sleep(IDLE / 2).await;
         let before = (worker.process().cpu(), sent().await);
         sleep(IDLE).await;
         let millicores = 1000.0 * (worker.process().cpu() - before.0).div_duration_f64(IDLE);
@@ -160,10 +172,10 @@ async fn measure(rig: &Rig, unique: &[Message], copied: &[Message]) {
         ("Word, last day", 3.0, each(copied, &|it| page(&format!("q={}&{last_day}", word(it))))[..2].into()),
         ("Word", 15.0, each(&copied[4..], &|it| page(&format!("q={}", word(it))))[..2].into()),
     ];
-    let (running, mut rows, mut seconds) = (rig.worker(&READER).await, Vec::new(), Vec::new());
+    let (mut running, mut rows, mut seconds) = (rig.worker(&READER).await, Vec::new(), Vec::new());
     let total = running.api.total().await;
     for (name, most, paths) in requests {
-        let cold = Timings::of(&rig.worker(&READER).await.api, &paths[..1]).await.millis(50);
+        let cold = cold_millis(rig, &paths[0]).await;
         let before = running.metric("index_read_bytes_total", &[]).await;
         let millis = Timings::of(&running.api, &paths[1..]).await.millis(50);
         let read = (running.metric("index_read_bytes_total", &[]).await - before) / 1024.0 / (paths.len() - 1) as f64;
@@ -176,19 +188,26 @@ async fn measure(rig: &Rig, unique: &[Message], copied: &[Message]) {
     at_most("Peak worker MiB", running.process().peak_memory_mib() as f64, 256.0);
     let (began, refusal) = (Instant::now(), running.api.get(&page("q=*1234*")).await.status());
     println!("- An infix wildcard gets {refusal} after {:.0?}.", began.elapsed());
+    running.stop().await;
 }
 
 pub async fn larger_stores(rig: Rig, copied: &[Message]) {
-    let (listener, objects) = (TcpListener::bind((LOOPBACK, 0)).await.unwrap(), Objects::default());
+    let (listener, served) = (TcpListener::bind((LOOPBACK, 0)).await.unwrap(), Shared::default());
     let account = format!("ServiceUrl=http://{};AccessKeyId=any;SecretAccessKey=any", listener.local_addr().unwrap());
-    tokio::spawn(axum::serve(listener, Router::new().fallback(serve).with_state(objects.clone())).into_future());
-    let store = Store { rig: rig.with(&[("Archive_ConnectionString", &account)]), objects };
+    tokio::spawn(axum::serve(listener, Router::new().fallback(serve).with_state(served.clone())).into_future());
+    let store = Store { rig: rig.with(&[("Archive_ConnectionString", &account)]), served };
     progress("moving the segments to the stand-in");
     let all = store.take_over().await;
-    let filter = all.iter().map(|(_, it)| it).max_by_key(|it| it.covers.len()).unwrap();
     let most_rows = all.iter().map(|(_, it)| it.rows).max().unwrap();
-    let is_wanted =
-        |it: &SegmentMetadata| it == filter || (filter.covers.contains(&it.id()) && 2 * it.rows > most_rows);
+    let is_full = |it: &SegmentMetadata| 2 * it.rows > most_rows;
+    store.grow(&Vec::from_iter(all.into_iter().filter(|(_, it)| is_full(it))), FILTERED).await;
+    let mut worker = store.rig.worker(&[]).await;
+    until_filtered(&worker).await;
+    worker.stop().await;
+    let all = store.take_over().await;
+    store.served.lock().await.delay = DELAY;
+    let filter = all.iter().map(|(_, it)| it).max_by_key(|it| it.covers.len()).unwrap();
+    let is_wanted = |it: &SegmentMetadata| it == filter || (filter.covers.contains(&it.id()) && is_full(it));
     let originals = Vec::from_iter(all.iter().filter(|(_, it)| is_wanted(it)).cloned());
 
     // With another retention, they are merged with no others.
@@ -200,15 +219,12 @@ pub async fn larger_stores(rig: Rig, copied: &[Message]) {
     worker.stop().await;
     let mut upkeep = vec![store.upkeep(100).await];
 
-    progress("copying segments");
+    progress(format_args!("copying a filter with its {} segments", originals.len() - 1));
     store.grow(&originals, QUERIED).await;
     measure(&store.rig, &unique, copied).await;
-    // A worker would merge the copies of a smaller filter, and so never be idle.
-    if originals.len() > MOST_COVERED / 4 + 1 {
-        upkeep.push(store.upkeep(101).await);
-        store.grow(&originals, LARGEST).await;
-        upkeep.push(store.upkeep(102).await);
-    }
+    upkeep.push(store.upkeep(101).await);
+    store.grow(&originals, LARGEST).await;
+    upkeep.push(store.upkeep(102).await);
     let columns = "Messages | Idle millicores | KiB a second from the database | Peak MiB | µs to store and seal one";
     table("What a worker costs as the store grows", columns, upkeep);
 }

@@ -75,6 +75,17 @@ pub async fn until_stored(worker: &Worker, count: usize) -> f64 {
     }
 }
 
+/// Lets the worker make the id filters that are due.
+pub async fn until_filtered(worker: &Worker) {
+    loop {
+        let before = worker.process().cpu();
+        tokio::time::sleep(Duration::from_secs(12)).await;
+        if worker.process().cpu() - before < Duration::from_millis(200) {
+            return;
+        }
+    }
+}
+
 impl Drain {
     /// The clock includes the worker's start-up.
     pub async fn measure(rig: &Rig, count: usize) -> Self {
