@@ -121,7 +121,7 @@ impl Archive for MongoArchive {
             };
             let (object, place) = (next.get_str("_id")?, next.get_str("place")?);
             match self.places.delete(place, object).await {
-                Ok(()) => drop(store.attempt(objects.delete_one(doc! {"_id": object})).await?),
+                Ok(()) => _ = store.attempt(objects.delete_one(doc! {"_id": object})).await?,
                 Err(fault) => failures.push((place.into(), fault)),
             }
         }

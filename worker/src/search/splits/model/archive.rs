@@ -73,7 +73,7 @@ impl Archive for Client {
         self.write(move |state| insert(&mut state.catalogue)).await;
         for &number in &entry.replaces {
             self.write(move |state| {
-                drop(Arc::make_mut(&mut state.catalogue).entry(number).and_modify(|it| it.segment = None))
+                _ = Arc::make_mut(&mut state.catalogue).entry(number).and_modify(|it| it.segment = None)
             })
             .await;
         }
