@@ -19,8 +19,8 @@ const SEGMENTS_AT_ONCE: usize = 64;
 /// A wildcard reads much more of each.
 const SEGMENTS_AT_ONCE_FOR_WILDCARDS: usize = 4;
 const CHUNKS_AT_ONCE: usize = 16;
-/// The most terms that a search with a wildcard at its start may have to go through.
-const MOST_SCANNED_TERMS: u64 = 400_000_000;
+/// The most terms that a search with a wildcard at its start may have to go through: about half a minute's work.
+const MOST_SCANNED_TERMS: u64 = 240_000_000;
 
 /// Searches one segment. `matching` and `ranking` hold its methods.
 struct SegmentSearcher<'a> {
