@@ -123,8 +123,8 @@ impl Store {
             status["network"]["bytesOut"].as_f64().unwrap()
         };
         let mut worker = self.rig.worker(&[]).await;
-        let total = worker.api.total().await;
         sleep(IDLE / 2).await;
+        let total = worker.metric("archive_messages", &[]).await;
         let before = (worker.process().cpu(), sent().await);
         sleep(IDLE).await;
         let millicores = 1000.0 * (worker.process().cpu() - before.0).div_duration_f64(IDLE);
@@ -173,7 +173,6 @@ async fn measure(rig: &Rig, unique: &[Message], copied: &[Message]) {
         ("Word", 15.0, each(&copied[4..], &|it| page(&format!("q={}", word(it))))[..2].into()),
     ];
     let (mut running, mut rows, mut seconds) = (rig.worker(&READER).await, Vec::new(), Vec::new());
-    let total = running.api.total().await;
     for (name, most, paths) in requests {
         let cold = cold_millis(rig, &paths[0]).await;
         let before = running.metric("index_read_bytes_total", &[]).await;
@@ -182,7 +181,7 @@ async fn measure(rig: &Rig, unique: &[Message], copied: &[Message]) {
         rows.push(format!("{name} | {cold:.0} | {millis:.0} | {read:.0}"));
         seconds.push((name, cold / 1000.0, most));
     }
-    let title = format!("{total} messages, with {DELAY:?} added to each read of a segment");
+    let title = format!("{QUERIED} messages, with {DELAY:?} added to each read of a segment");
     table(&title, "Request | In a new pod, ms | In one that runs | KiB read there", rows);
     seconds.into_iter().for_each(|(name, taken, most)| at_most(&format!("{name}, seconds in a new pod"), taken, most));
     at_most("Peak worker MiB", running.process().peak_memory_mib() as f64, 256.0);

@@ -59,7 +59,7 @@ enum Part {
     Growth,
     /// Queries and memory as splits multiply
     Splits,
-    /// Sealing, and queries over segments, beside ClickHouse and up to 1.2 billion messages; about 90 minutes
+    /// Sealing, and queries over segments, beside ClickHouse and up to 1.2 billion messages; over two hours
     Archive,
     /// The cost of large messages
     Sizes,
