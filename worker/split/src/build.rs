@@ -10,6 +10,8 @@ use crate::{
     metadata::SplitMetadata,
     pages::Pages,
     schema::{self, Row, TAGS, WORDS},
+    summary::SummaryWriter,
+    summary_file,
     upload::Upload,
 };
 
@@ -26,6 +28,7 @@ pub struct Builder {
     numbers: [Vec<i64>; Number::OF_RECORDS.len()],
     /// The joined texts, and where each ends.
     texts: [(String, Vec<i64>); Text::ALL.len()],
+    summary: SummaryWriter,
     system_rows: usize,
     largest: usize,
 }
@@ -44,6 +47,7 @@ impl Builder {
             keys: Vec::new(),
             numbers: Default::default(),
             texts: Default::default(),
+            summary: SummaryWriter::default(),
             system_rows: 0,
             largest,
         })
@@ -55,6 +59,7 @@ impl Builder {
         document.add_text(WORDS, &row.words);
         row.tags.iter().for_each(|&tag| document.add_u64(TAGS, tag));
         self.segment.add_document(document)?;
+        self.summary.add(&row);
         self.keys.extend(row.key);
         self.numbers.iter_mut().zip(row.numbers).for_each(|(column, number)| column.push(number));
         for ((joined, ends), text) in self.texts.iter_mut().zip(row.texts) {
@@ -73,7 +78,7 @@ impl Builder {
     /// Whether it has reached its size. It takes more rows even then.
     pub fn is_full(&self) -> bool {
         let texts: usize = self.texts.iter().map(|(joined, _)| joined.len()).sum();
-        self.segment.mem_usage() + self.rows() * 100 + texts >= self.largest
+        self.segment.mem_usage() + self.rows() * 114 + texts >= self.largest
     }
 
     /// Uploads it as `split`.
@@ -91,6 +96,7 @@ impl Builder {
             upload.append(column as u8, joined.as_bytes())?;
             writer.ends(column, ends.into_iter())?;
         }
+        summary_file::write(self.summary, upload)?;
         self.directory.complete(&self.segment.finalize()?, writer.zones, split)
     }
 }

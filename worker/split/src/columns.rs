@@ -23,6 +23,7 @@ pub const HEADER_FILE: u8 = 0;
 pub const SEGMENT_FILES: [&str; 4] = ["term", "idx", "pos", "store"];
 pub const TERMS_FILE: u8 = 1;
 pub const KEYS_FILE: u8 = 5;
+pub const SUMMARY_FILE: u8 = 17;
 
 /// A column of little-endian numbers, and the number of its file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -89,9 +90,11 @@ impl Column {
 }
 
 /// What a row has in a column.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Value {
+    /// In a column of numbers.
     Number(i64),
+    /// In a column of texts.
     Text(Box<[u8]>),
 }
 

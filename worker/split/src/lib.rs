@@ -5,6 +5,7 @@
 //! values. They are not tantivy's fast fields, which can only be read whole: a search that finds one row reads one page.
 //!
 //! A [`Segment`] is what older records become: it holds them itself, with a smaller index that answers the same queries.
+//! Both have a *summary*, which counts their rows by [`Label`] and by time.
 //!
 //! Times are plain numbers, in whatever unit the caller chooses.
 
@@ -20,6 +21,8 @@ mod pages;
 mod query;
 mod schema;
 mod segment;
+mod summary;
+mod summary_file;
 #[cfg(test)]
 mod tests;
 mod upload;
@@ -30,18 +33,22 @@ pub use tantivy::Result;
 
 pub use self::{
     build::Builder,
-    columns::{Column, Key, Number, Text},
+    columns::{Column, Key, Number, Text, Value},
     merge::merge,
     metadata::{SplitMetadata, session_of},
     open::{keys_with_expiry, probe},
     page_store::{PageStore, PagesInMemory, StoredPage},
     pages::Pages,
-    query::{Order, Pattern, SearchResult, Searcher, SearcherContext, SplitQuery},
+    query::{
+        Aggregation, Bucket, Filter, Judge, Order, Pattern, Position, SearchResult, Searcher, SearcherContext,
+        SplitQuery,
+    },
     schema::{ALIAS, Row, Tag},
     segment::{
         Damage, FilterBuilder, MOST_COVERED, ObjectReader, ObjectsInMemory, Part, RecordScan, SealedRecord, Segment,
         SegmentBuilder, SegmentMetadata,
     },
+    summary::{Label, Labels, Sketch},
 };
 
 /// Every mutex here guards a value that is whole between any two statements, so poisoning means nothing.

@@ -8,6 +8,7 @@ use crate::{
     metadata::SplitMetadata,
     open::Files,
     pages::{PAGE, Pages},
+    summary_file,
     upload::Upload,
 };
 
@@ -28,6 +29,9 @@ pub fn merge(parts: &[SplitMetadata], merged: SplitMetadata, pages: &Arc<Pages>)
             each_part(files, column as u8 + 1, |bytes| writer.ends(column, numbers_in(bytes).map(|end| offset + end)))?;
             each_part(files, column as u8, |bytes| upload.append(column as u8, bytes))?;
         }
+    }
+    if let Some(summary) = summary_file::merged(opened.iter().zip(parts.iter().map(|part| part.rows)))? {
+        summary_file::write(summary, upload)?;
     }
     let indexes: Vec<_> = opened.into_iter().map(|files| files.index).collect();
     let index = tantivy::indexer::merge_indices(&indexes, directory.clone())?;

@@ -7,7 +7,10 @@ use tantivy::{
 };
 use twox_hash::XxHash3_64;
 
-use crate::columns::{Key, Number, Text};
+use crate::{
+    columns::{Key, Number, Text},
+    summary::Labels,
+};
 
 /// Every token, with its position.
 pub const WORDS: Field = Field::from_field_id(0);
@@ -65,6 +68,10 @@ pub struct Row {
     pub numbers: [i64; Number::OF_RECORDS.len()],
     /// Its value in each column of texts.
     pub texts: [String; Text::ALL.len()],
+    /// Its value of each label.
+    pub labels: Labels,
+    /// The size of its record, as that arrived.
+    pub bytes: u64,
 }
 
 impl Row {
@@ -78,7 +85,9 @@ impl Row {
 
     /// About how much memory it holds.
     pub fn size(&self) -> usize {
-        size_of::<Self>() + self.words.capacity() + self.texts.iter().map(String::len).sum::<usize>()
+        size_of::<Self>()
+            + self.words.capacity()
+            + self.texts.iter().chain(&self.labels).map(String::len).sum::<usize>()
     }
 }
 

@@ -44,6 +44,8 @@ fn build(numbers: std::ops::Range<u32>, pages: &Arc<Pages>) -> SplitMetadata {
             tags: Vec::new(),
             numbers: std::array::from_fn(|column| i64::from(number) * 10 + column as i64),
             texts: ["é".repeat(number as usize % 3), format!("id-{number}")],
+            labels: Default::default(),
+            bytes: 0,
         };
         builder.add(row).unwrap();
     }

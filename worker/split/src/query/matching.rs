@@ -1,6 +1,6 @@
-//! Finds the rows of one split that match a query.
+//! Finds the rows of one split that have a tag or a phrase.
 
-use std::{io, ops::RangeInclusive};
+use std::io;
 
 use tantivy::{
     DocSet, InvertedIndexReader, TERMINATED, Term,
@@ -10,13 +10,10 @@ use tantivy::{
 
 use super::{
     leaf::LeafSearcher,
-    request::{MOST_EXPANSIONS, Pattern, STARTS_AT_ONCE, SplitQuery, too_many_expansions},
+    request::{MOST_EXPANSIONS, Pattern, STARTS_AT_ONCE, too_many_expansions},
     rows::Rows,
 };
-use crate::{
-    columns::{self, Number, Text, ZONE_ROWS},
-    schema::{TAGS, Tag},
-};
+use crate::schema::TAGS;
 
 /// How much of a dictionary is read at once.
 const TERMS_AT_ONCE: u64 = 20_000;
@@ -25,66 +22,12 @@ const TERMS_AT_ONCE: u64 = 20_000;
 type Occurrence = (u32, u32);
 
 impl LeafSearcher<'_> {
-    /// The unexpired rows that match.
-    pub fn matches(&self, query: &SplitQuery) -> io::Result<Rows> {
-        let mut rows = Rows::all(self.split.rows);
-        for &tag in &query.tags {
-            rows.keep_those_in(&self.tagged(tag)?);
-        }
-        if let Some(phrases) = query.phrases.as_ref().filter(|_| !rows.is_empty()) {
-            let mut found = Rows::none(self.split.rows);
-            phrases.iter().try_for_each(|phrase| self.add_phrase(phrase, &mut found))?;
-            rows.keep_those_in(&found);
-        }
-        if query.without_system_messages && self.split.system_rows > 0 {
-            rows.remove_those_in(&self.tagged(Tag::System.hash())?);
-        }
-        if let Some(sent) = &query.sent {
-            self.keep_within(Number::TimeSent, sent.clone(), &mut rows)?;
-        }
-        if let Some((id, is_wanted)) = &query.message_id {
-            self.keep_by_id(id, *is_wanted, &mut rows)?;
-        }
-        self.keep_within(Number::Expiry, self.now + 1..=i64::MAX, &mut rows).map(|()| rows)
-    }
-
-    fn keep_by_id(&self, id: &str, is_wanted: bool, rows: &mut Rows) -> io::Result<()> {
-        let files = &self.open.files;
-        let (mut ids, mut ends) = (files.cursor(Text::MessageId as u8)?, files.cursor(Text::MessageId as u8 + 1)?);
-        for zone in 0..self.split.rows.div_ceil(ZONE_ROWS) {
-            self.check_cancelled()?;
-            for row in rows.in_zone(zone) {
-                if (columns::text(&mut ids, &mut ends, row)? == id.as_bytes()) != is_wanted {
-                    rows.remove(row);
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn tagged(&self, tag: u64) -> io::Result<Rows> {
+    pub fn rows_with_tag(&self, tag: u64) -> io::Result<Rows> {
         let (tags, mut rows) = (&self.open.tags, Rows::none(self.split.rows));
         if let Some(term) = tags.get_term_info(&Term::from_field_u64(TAGS, tag))? {
             add_rows(tags, &term, &mut rows)?;
         }
         Ok(rows)
-    }
-
-    /// Reads only the zones that lie across an end of the range.
-    fn keep_within(&self, column: Number, range: RangeInclusive<i64>, rows: &mut Rows) -> io::Result<()> {
-        let mut cursor = self.open.files.cursor(column as u8)?;
-        for (zone, [low, high]) in self.open.files.zones.of(column).iter().enumerate() {
-            if high < range.start() || low > range.end() {
-                rows.clear(zone);
-            } else if !range.contains(low) || !range.contains(high) {
-                for row in rows.in_zone(zone) {
-                    if !range.contains(&columns::number(&mut cursor, row)?) {
-                        rows.remove(row);
-                    }
-                }
-            }
-        }
-        Ok(())
     }
 
     fn each_term(&self, pattern: &Pattern, mut take: impl FnMut(&TermInfo) -> io::Result<()>) -> io::Result<()> {
@@ -96,7 +39,7 @@ impl LeafSearcher<'_> {
         // No UTF-8 has this byte.
         let (mut from, end) = (prefix.to_vec(), [prefix, &[0xff]].concat());
         loop {
-            self.check_cancelled()?;
+            self.searcher.check_cancelled()?;
             let mut terms = dictionary.range().ge(&from).lt(&end).limit(TERMS_AT_ONCE).into_stream()?;
             let mut seen = 0;
             while seen < TERMS_AT_ONCE && terms.advance() {
@@ -113,7 +56,7 @@ impl LeafSearcher<'_> {
     }
 
     /// Takes the places of the rarest token, and keeps those around which the others stand.
-    fn add_phrase(&self, phrase: &[Pattern], rows: &mut Rows) -> io::Result<()> {
+    pub fn add_rows_with_phrase(&self, phrase: &[Pattern], rows: &mut Rows) -> io::Result<()> {
         if let [pattern] = phrase {
             return self.each_term(pattern, |term| add_rows(&self.open.words, term, rows));
         }
@@ -160,7 +103,7 @@ impl LeafSearcher<'_> {
     fn keep_followed_by(&self, terms: &[TermInfo], offset: u32, starts: &mut Vec<Occurrence>) -> io::Result<()> {
         let (mut is_followed, mut positions) = (vec![false; starts.len()], Vec::new());
         for term in terms.iter().take_while(|_| !starts.is_empty()) {
-            self.check_cancelled()?;
+            self.searcher.check_cancelled()?;
             let mut postings =
                 self.open.words.read_postings_from_terminfo(term, IndexRecordOption::WithFreqsAndPositions)?;
             let mut next = 0;

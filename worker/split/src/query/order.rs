@@ -2,6 +2,8 @@
 
 use std::{cmp::Ordering, io};
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
     columns::{self, Column, Key, Number, Value, ZONE_ROWS},
     metadata::SplitMetadata,
@@ -25,6 +27,15 @@ impl Default for Order {
     fn default() -> Self {
         Self { column: Column::Number(Number::TimeSent), ascending: false }
     }
+}
+
+/// A match's place in an order.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Position {
+    /// What it is sorted by.
+    pub value: Value,
+    /// What breaks ties.
+    pub key: Key,
 }
 
 /// A value that is less if it comes earlier in the answer.
@@ -65,6 +76,10 @@ impl Hit {
         self.key.value
     }
 
+    pub fn position(&self) -> Position {
+        Position { value: self.value.value.clone(), key: self.key.value }
+    }
+
     /// About how much memory it holds.
     pub fn size(&self) -> usize {
         HIT_BYTES + if let Value::Text(text) = &self.value.value { text.len().next_multiple_of(16) } else { 0 }
@@ -79,6 +94,11 @@ impl Order {
     /// The earliest that a number in this range can come.
     pub(super) fn best_of(self, [low, high]: [i64; 2]) -> SortValue {
         self.sort_value(Value::Number(if self.ascending { low } else { high }))
+    }
+
+    /// The latest that it can come.
+    pub(super) fn worst_of(self, [low, high]: [i64; 2]) -> SortValue {
+        self.best_of([high, low])
     }
 
     /// The earliest that a row of `split` can come, if its metadata tells.

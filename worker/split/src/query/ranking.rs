@@ -61,9 +61,16 @@ impl LeafSearcher<'_> {
         Ok(LeafResult { total: rows.count(), hits: best.into_sorted(), threshold: collector.threshold().cloned() })
     }
 
+    /// Whether `collector` could keep any of its rows.
+    pub fn may_have_hits(&self, order: Order, collector: &Collector) -> bool {
+        let Column::Number(column) = order.column else { return collector.may_keep(None) };
+        let range = self.open.files.zones.range(column);
+        collector.may_keep(Some(&order.best_of(range))) && !collector.has_passed(&order.worst_of(range))
+    }
+
     /// Hands `rows` straight to `collector`. That reads more keys than [`Self::best_hits`], and holds no second ranking.
     pub fn collect(&self, rows: &Rows, order: Order, collector: &mut Collector) -> io::Result<()> {
-        if rows.is_empty() || !collector.may_keep(order.best_in(self.split).as_ref()) {
+        if rows.is_empty() || !self.may_have_hits(order, collector) {
             return Ok(());
         }
         let mut value_of = order.reader(&self.open.files)?;
@@ -71,7 +78,12 @@ impl LeafSearcher<'_> {
             if !collector.may_keep(best_in_zone.as_ref()) {
                 break;
             }
-            self.check_cancelled()?;
+            if let Column::Number(column) = order.column
+                && collector.has_passed(&order.worst_of(self.open.files.zones.of(column)[zone]))
+            {
+                continue;
+            }
+            self.searcher.check_cancelled()?;
             let is_wanted = |value: &SortValue| collector.may_keep(Some(value)) && !collector.has_passed(value);
             let hits = self.hits(&rows.in_zone(zone), &mut value_of, is_wanted)?;
             hits.into_iter().for_each(|hit| collector.collect(hit));
@@ -95,7 +107,7 @@ impl LeafSearcher<'_> {
             if best_in_zone.is_some_and(|best| !is_good(&best, &best_values)) {
                 break;
             }
-            self.check_cancelled()?;
+            self.searcher.check_cancelled()?;
             let mut in_zone = matching.in_zone(zone);
             if !order.ascending && matches!(order.column, Column::Number(_)) {
                 // Later rows tend to have later times.

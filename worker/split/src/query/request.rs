@@ -2,7 +2,10 @@
 
 use std::{io, ops::RangeInclusive};
 
-use super::order::{HIT_BYTES, Order};
+use super::{
+    filter::Filter,
+    order::{HIT_BYTES, Order, Position},
+};
 use crate::columns::Column;
 
 /// A page that ends deeper than this many rows is ranked in passes of [`MOST_RANKING_BYTES`].
@@ -35,10 +38,18 @@ pub struct SplitQuery {
     pub message_id: Option<(String, bool)>,
     /// Only rows that were sent in this range.
     pub sent: Option<RangeInclusive<i64>>,
+    /// Only rows that were processed in this range.
+    pub processed: Option<RangeInclusive<i64>>,
+    /// Only rows that pass this.
+    pub filter: Option<Filter>,
     /// Leave out system messages.
     pub without_system_messages: bool,
     /// What orders the matches.
     pub order: Order,
+    /// The page has only matches that come after this one. The total has the others too.
+    pub after: Option<Position>,
+    /// The total may be too low, which lets the search end once it has the page.
+    pub without_total: bool,
     /// How many matches to pass over.
     pub skip: usize,
     /// The most keys to return.
@@ -52,9 +63,22 @@ impl SplitQuery {
         let hits = self.depth() * (HIT_BYTES + text);
         // A page near the top is ranked in each split, twice, and then over all.
         let ranking = if self.is_deep() { hits.min(MOST_RANKING_BYTES) } else { 3 * hits };
-        let open = self.phrases.iter().flatten().filter(|phrase| phrase.iter().any(|it| it.open_start || it.open_end));
+        let open = self.all_phrases().filter(|phrase| phrase.iter().any(|it| it.open_start || it.open_end));
         let matching = open.map(|phrase| if phrase.len() > 1 { OPEN_PHRASE_BYTES } else { WILDCARD_BYTES });
         ranking + matching.max().unwrap_or(0)
+    }
+
+    /// Whether it asks for more than tags and times.
+    pub(super) fn looks_at_content(&self) -> bool {
+        self.phrases.is_some() || self.message_id.is_some() || self.filter.is_some()
+    }
+
+    /// Its own phrases, and those of its filter.
+    pub(super) fn all_phrases(&self) -> impl Iterator<Item = &Vec<Pattern>> {
+        let leaves = self.filter.iter().flat_map(Filter::leaves);
+        let of_filter =
+            leaves.filter_map(|leaf| if let Filter::Phrases(phrases) = leaf { Some(phrases) } else { None });
+        self.phrases.iter().chain(of_filter).flatten()
     }
 
     /// How many matches have to be ranked: those on the page, and all before it.

@@ -6,6 +6,7 @@ use fixedbitset::{Block, FixedBitSet};
 
 use crate::columns::ZONE_ROWS;
 
+#[derive(Clone)]
 pub struct Rows(FixedBitSet);
 
 impl Rows {
@@ -58,23 +59,15 @@ impl Rows {
         self.0.remove_range(rows);
     }
 
-    pub fn count_in(&self, zone: usize) -> u64 {
-        self.count_within(self.range_of(zone))
-    }
-
-    pub fn clear(&mut self, zone: usize) {
-        self.clear_within(self.range_of(zone));
-    }
-
-    /// The rows of one zone, in order.
+    /// The rows of one zone of a split, in order.
     pub fn in_zone(&self, zone: usize) -> Vec<u32> {
-        let range = self.range_of(zone);
+        self.within(self.0.len().min(zone * ZONE_ROWS)..self.0.len().min((zone + 1) * ZONE_ROWS))
+    }
+
+    /// The rows in a range that starts with a zone, in order.
+    pub fn within(&self, range: Range<usize>) -> Vec<u32> {
         let blocks = self.0.as_slice().iter().copied().skip(range.start / Block::BITS as usize);
         let within = FixedBitSet::with_capacity_and_blocks(range.len(), blocks);
         within.ones().map(|row| (range.start + row) as u32).collect()
-    }
-
-    fn range_of(&self, zone: usize) -> Range<usize> {
-        self.0.len().min(zone * ZONE_ROWS)..self.0.len().min((zone + 1) * ZONE_ROWS)
     }
 }

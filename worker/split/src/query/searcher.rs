@@ -1,17 +1,21 @@
 //! Answers a query from many splits and segments.
 
-use std::{collections::BTreeMap, io, sync::Arc};
+use std::{io, sync::Arc};
+
+use futures::executor::block_on;
 
 use super::{
-    collector::Collector, context::SearcherContext, leaf::LeafSearcher, order::Hit, ranking::LeafResult,
+    collector::Collector,
+    context::SearcherContext,
+    counting,
+    filter::Judge,
+    filtering::Matcher,
+    leaf::LeafSearcher,
+    order::{Hit, Position},
+    ranking::LeafResult,
     request::SplitQuery,
 };
-use crate::{
-    columns::{self, Key, Number},
-    metadata::SplitMetadata,
-    schema::Tag,
-    segment::Segment,
-};
+use crate::{columns::Key, metadata::SplitMetadata, schema::Tag, segment::Segment};
 
 /// Searches a fixed set of splits and segments. A query that is too broad fails with [`io::ErrorKind::QuotaExceeded`].
 pub struct Searcher {
@@ -25,6 +29,8 @@ pub struct Searcher {
     pub context: Arc<SearcherContext>,
     /// Rows that expire at this time, or earlier, never match.
     pub now: i64,
+    /// A query needs it if its filter has tests, or if it groups by labels.
+    pub judge: Option<Arc<dyn Judge>>,
     /// Asked now and then. Once it says so, the query fails.
     pub is_cancelled: Box<dyn Fn() -> bool + Send>,
 }
@@ -41,10 +47,10 @@ pub struct SearchResult {
 impl Searcher {
     /// Finds the page that `query` asks for.
     pub fn find(&self, query: &SplitQuery) -> io::Result<SearchResult> {
-        self.check_breadth(query)?;
-        if query.is_deep() {
-            return self.find_deep(query);
+        if query.is_deep() || query.filter.is_some() || query.after.is_some() || query.without_total {
+            return self.find_uncached(query, Hit::key).map(|(keys, total)| SearchResult { keys, total });
         }
+        self.check_breadth(query)?;
         // Only the depth matters to a split's result, so pages that end at the same row share it.
         let whole = Arc::new(SplitQuery { skip: 0, limit: query.depth(), ..query.clone() });
         let mut collector = Collector::new(query.depth(), None);
@@ -56,25 +62,44 @@ impl Searcher {
         Ok(SearchResult { keys: collector.into_hits().iter().skip(query.skip).map(Hit::key).collect(), total })
     }
 
+    /// The same page, with what a later query needs to go on after any of its matches, and the total.
+    pub fn find_positions(&self, query: &SplitQuery) -> io::Result<(Vec<Position>, u64)> {
+        self.find_uncached(query, Hit::position)
+    }
+
     /// Every match before a page has to be ranked too. Where those do not fit in memory, a pass ranks as many as do,
-    /// and the next pass starts after the last of them. No result is cached, as so many hits would fill the cache.
-    fn find_deep(&self, query: &SplitQuery) -> io::Result<SearchResult> {
-        let (mut keys, mut passed, mut last) = (Vec::new(), 0, None);
+    /// and the next pass starts after the last of them.
+    fn find_uncached<T>(&self, query: &SplitQuery, entry: fn(&Hit) -> T) -> io::Result<(Vec<T>, u64)> {
+        self.check_breadth(query)?;
+        self.check_cost(query, false)?;
+        let mut last = query.after.clone().map(|after| Hit::new(query.order.sort_value(after.value), after.key));
+        let (mut page, mut passed) = (Vec::new(), 0);
         loop {
             let mut collector = Collector::new(query.depth() - passed, last);
-            let total = self.search_each(query, &mut collector, |split, collector| {
-                let leaf = self.leaf(split)?;
-                let rows = leaf.matches(query)?;
-                leaf.collect(&rows, query.order, collector).map(|()| rows.count())
-            })?;
+            let total = self.search_each(query, &mut collector, |split, it| self.collect_from(split, query, it))?;
             let is_cut_short = collector.is_cut_short();
             let mut hits = collector.into_hits();
-            keys.extend(hits.iter().skip(query.skip.saturating_sub(passed)).map(Hit::key));
+            page.extend(hits.iter().skip(query.skip.saturating_sub(passed)).map(entry));
             if !is_cut_short {
-                return Ok(SearchResult { keys, total });
+                return Ok((page, total));
             }
             (passed, last) = (passed + hits.len(), hits.pop());
         }
+    }
+
+    /// Returns how many rows match.
+    fn collect_from(&self, split: &SplitMetadata, query: &SplitQuery, collector: &mut Collector) -> io::Result<u64> {
+        let leaf = self.leaf(split)?;
+        let may_have_hits = leaf.may_have_hits(query.order, collector);
+        if query.without_total && !may_have_hits {
+            return Ok(0);
+        }
+        let (count, rows) = block_on(counting::count(&leaf, query))?;
+        if may_have_hits && count > 0 {
+            let rows = rows.map_or_else(|| block_on(Matcher::new(&leaf).matches(query)), Ok)?;
+            leaf.collect(&rows, query.order, collector)?;
+        }
+        Ok(count)
     }
 
     /// Adds up the matches of each split and segment. It calls `search` only where the metadata does not say enough.
@@ -102,7 +127,7 @@ impl Searcher {
         if last < from || first > to {
             return Some(0);
         }
-        let is_unfiltered = query.phrases.is_none() && query.tags.is_empty() && query.message_id.is_none();
+        let is_unfiltered = !query.looks_at_content() && query.tags.is_empty() && query.processed.is_none();
         let is_whole = is_unfiltered && from <= first && last <= to && !split.has_expired_rows(self.now);
         is_whole.then(|| split.rows - if query.without_system_messages { split.system_rows } else { 0 })
     }
@@ -119,44 +144,33 @@ impl Searcher {
             return Ok(known);
         }
         let leaf = self.leaf(split)?;
-        let result = Arc::new(leaf.best_hits(&leaf.matches(query)?, query.order, collector)?);
+        let result =
+            Arc::new(leaf.best_hits(&block_on(Matcher::new(&leaf).matches(query))?, query.order, collector)?);
         if is_cacheable {
             self.context.leaf_results.insert(key, result.clone());
         }
         Ok(result)
     }
 
-    fn leaf<'a>(&'a self, split: &'a SplitMetadata) -> io::Result<LeafSearcher<'a>> {
+    pub(super) fn leaf<'a>(&'a self, split: &'a SplitMetadata) -> io::Result<LeafSearcher<'a>> {
         let open = self.context.open(split)?;
-        let leaf = LeafSearcher { split, open, now: self.now, is_cancelled: &*self.is_cancelled };
-        leaf.check_cancelled().map(|()| leaf)
+        self.check_cancelled().map(|()| LeafSearcher { split, open, searcher: self })
     }
 
-    /// Counts the matches by their number in `column`, divided by `width`. A count may be 0.
-    pub fn histogram(&self, query: &SplitQuery, column: Number, width: i64) -> io::Result<BTreeMap<i64, u64>> {
-        let mut counts = BTreeMap::new();
-        for split in &self.splits {
-            let leaf = self.leaf(split)?;
-            let (rows, mut numbers) = (leaf.matches(query)?, leaf.open.files.cursor(column as u8)?);
-            for (zone, range) in leaf.open.files.zones.of(column).iter().enumerate() {
-                let [first, last] = range.map(|number| number / width);
-                if first == last {
-                    *counts.entry(first).or_default() += rows.count_in(zone);
-                    continue;
-                }
-                for row in rows.in_zone(zone) {
-                    *counts.entry(columns::number(&mut numbers, row)? / width).or_default() += 1;
-                }
-            }
-        }
-        self.count_in_segments(query, column, width, &mut counts).map(|()| counts)
+    /// Ends a query that nobody waits for any more.
+    pub(super) fn check_cancelled(&self) -> io::Result<()> {
+        if (self.is_cancelled)() { Err(io::ErrorKind::TimedOut.into()) } else { Ok(()) }
+    }
+
+    pub(super) fn judge(&self) -> io::Result<&dyn Judge> {
+        self.judge.as_deref().ok_or_else(|| io::Error::other("a query has tests, and nothing to carry them out"))
     }
 
     /// Whether any row has `tag`.
     pub fn has_any(&self, tag: Tag) -> io::Result<bool> {
         let query = SplitQuery { tags: vec![tag.hash()], ..SplitQuery::default() };
         for split in &self.splits {
-            if !self.leaf(split)?.matches(&query)?.is_empty() {
+            if !block_on(Matcher::new(&self.leaf(split)?).matches(&query))?.is_empty() {
                 return Ok(true);
             }
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Order, Pattern, SearchResult, Searcher, SearcherContext, SplitQuery};
+use super::{Aggregation, Order, Pattern, SearchResult, Searcher, SearcherContext, SplitQuery};
 use crate::{
     ALIAS, Builder, Column, Damage, Number, ObjectsInMemory, Row, Tag, Text,
     columns::ZONE_ROWS,
@@ -35,6 +35,8 @@ fn row(number: u32) -> Row {
         tags: [Tag::Receiver(endpoint)].into_iter().chain(is_system.then_some(Tag::System)).map(Tag::hash).collect(),
         numbers,
         texts: [format!("type{}", random.u8(..5)), format!("id{}", number / 2)],
+        labels: Default::default(),
+        bytes: 0,
     }
 }
 
@@ -53,7 +55,7 @@ fn searcher_with(is_sealed: [bool; 3], objects: &Arc<ObjectsInMemory>) -> Search
         }
     }
     let context = Arc::new(SearcherContext::new(pages, 64 << 20));
-    Searcher { splits, segments, filters: Vec::new(), context, now: NOW, is_cancelled: Box::new(|| false) }
+    Searcher { splits, segments, filters: Vec::new(), context, now: NOW, judge: None, is_cancelled: Box::new(|| false) }
 }
 
 fn searcher(is_sealed: [bool; 3]) -> Searcher {
@@ -80,6 +82,7 @@ fn any_query(random: &mut fastrand::Rng) -> SplitQuery {
         order: Order { column: random.choice(columns).unwrap(), ascending: random.bool() },
         skip: random.choice([0, 0, 70, 2600]).unwrap(),
         limit: random.choice([0, 1, 50, 50]).unwrap(),
+        ..SplitQuery::default()
     }
 }
 
@@ -141,12 +144,13 @@ fn a_histogram_counts_each_match_once() {
     let queries = [without_system(&SplitQuery::default()), without_system(&of_one_endpoint), of_one_endpoint];
     for (searcher, query) in MIXES.map(searcher).iter().flat_map(|it| queries.iter().map(move |query| (it, query))) {
         // Segments have counted by the last of these already.
-        for (column, width) in [(Number::TimeSent, 700), (Number::ProcessedAt, 7), (Number::ProcessedAt, 20)] {
+        for width in [7, 20] {
             let mut counts = std::collections::BTreeMap::new();
             for row in (0..ENDS[3]).map(row).filter(|row| matches(row, query)) {
-                *counts.entry(row.numbers[Column::Number(column).index()] / width).or_default() += 1;
+                *counts.entry(row.numbers[1] / width).or_default() += 1;
             }
-            assert_eq!(searcher.histogram(query, column, width).unwrap(), counts);
+            let buckets = searcher.aggregate(query, &Aggregation { width: Some(width), ..Aggregation::default() });
+            assert!(buckets.unwrap().into_iter().map(|(start, bucket)| (start, bucket.count)).eq(counts));
         }
     }
 }

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     columns::{Column, Key, Number, Text, Value},
     schema::{Row, Tag},
+    summary::SummaryWriter,
 };
 
 /// The most rows and bytes in a block of heads. Every list unpacks some, so they are the smaller kind.
@@ -36,6 +37,7 @@ pub struct SegmentBuilder {
     numbers: [Vec<i64>; Number::OF_RECORDS.len()],
     texts: [Vec<String>; Text::ALL.len()],
     columns: [ColumnZones; Column::COUNT],
+    summary: SummaryWriter,
     period: i64,
     counts: BTreeMap<(u64, i64), [u32; 2]>,
 }
@@ -119,6 +121,7 @@ impl SegmentBuilder {
             numbers: Default::default(),
             texts: Default::default(),
             columns: Default::default(),
+            summary: SummaryWriter::default(),
             period,
             counts: BTreeMap::new(),
         })
@@ -131,6 +134,7 @@ impl SegmentBuilder {
         }
         self.inverter.add(self.metadata.rows as u32, &row)?;
         self.count(&row);
+        self.summary.add(&row);
         self.keys.push(row.key);
         self.numbers.iter_mut().zip(row.numbers).for_each(|(column, number)| column.push(number));
         self.texts.iter_mut().zip(row.texts).for_each(|(column, text)| column.push(text));
@@ -207,6 +211,7 @@ impl SegmentBuilder {
         let first_copy = parts.write_value(&directory)?;
         let columns = self.columns.into_iter().filter_map(|column| column.finish(&mut parts).transpose());
         let columns = columns.collect::<io::Result<_>>()?;
+        let summary = self.summary.finish(&mut |sections| parts.write(sections))?;
         let (term_index, [terms, filtered_terms]) = self.inverter.finish(&mut parts)?;
         let count = |((tag, bucket), [rows, system_rows]): (_, [u32; 2])| Count { tag, bucket, rows, system_rows };
         let counts = Counts { period: self.period, entries: self.counts.into_iter().map(count).collect() };
@@ -220,6 +225,7 @@ impl SegmentBuilder {
             filtered_terms,
             term_index,
             columns,
+            summary,
             ..self.metadata
         };
         Ok((metadata, parts.finished))

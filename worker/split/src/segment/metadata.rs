@@ -50,6 +50,8 @@ pub struct SegmentMetadata {
     pub(crate) keys: KeyRanges,
     /// `None` if there would be too many.
     pub(crate) counts: Option<Counts>,
+    /// `None` if its labels have too many values.
+    pub(crate) summary: Option<Extent>,
 }
 
 /// How many rows each endpoint has received in each period of processing.
@@ -114,10 +116,7 @@ impl SegmentMetadata {
 
     /// The lowest and highest number in a column.
     pub fn range(&self, column: Number) -> [i64; 2] {
-        match self.columns.get(Column::Number(column).index()) {
-            Some(&Bounds { low: Value::Number(low), high: Value::Number(high), .. }) => [low, high],
-            _ => NO_RANGE,
-        }
+        self.columns.get(Column::Number(column).index()).and_then(Bounds::numbers).unwrap_or(NO_RANGE)
     }
 
     /// For a benchmark: the same under another name, with its keys and its times said to be earlier by `ticks`.
@@ -143,8 +142,8 @@ impl SegmentMetadata {
         Ok(bytes)
     }
 
-    /// Reads the stored form.
+    /// Reads the stored form. That may end before an optional field, so one can be added at the end.
     pub fn from_bytes(bytes: &[u8]) -> io::Result<Self> {
-        postcard::from_bytes(Extent::default().checked(bytes)?).map_err(|_| damaged())
+        postcard::from_bytes(&[Extent::default().checked(bytes)?, &[0; 8]].concat()).map_err(|_| damaged())
     }
 }

@@ -6,7 +6,8 @@
 //! ```text
 //! metadata ─► directory ──────► for each zone its keys; blocks of heads; blocks of bodies      the records
 //!          ├► a column's zones ► for each zone: its values                                   ┐ the index, which can
-//!          └► term index ─────► blocks of terms ─► the rows and positions of a frequent term ┘ be made again
+//!          ├► summary ────────► labels and counts                                           │ be made again
+//!          └► term index ─────► blocks of terms ─► the rows and positions of a frequent term ┘
 //! ```
 //!
 //! The metadata is kept elsewhere, and answers what it can without a read.

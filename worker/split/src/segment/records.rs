@@ -64,6 +64,26 @@ impl Segment {
         blocks.into_stream().try_flatten().boxed()
     }
 
+    /// The same with their bodies, a block of bodies at a time.
+    pub fn records(&self, keys: Vec<Key>) -> BoxStream<'_, io::Result<Vec<SealedRecord>>> {
+        let blocks = async move {
+            let found = self.locate(&keys).await?;
+            let by_block: Vec<Vec<_>> = found.chunk_by(|one, next| one.body == next.body).map(Vec::from).collect();
+            io::Result::Ok(stream::iter(by_block).then(|found| self.records_in_block(found)))
+        };
+        blocks.into_stream().try_flatten().boxed()
+    }
+
+    async fn records_in_block(&self, found: Vec<Location>) -> io::Result<Vec<SealedRecord>> {
+        let (block, mut records) = (found.first().ok_or_else(damaged)?.body, Vec::new());
+        let Some(bodies) = self.unless_damaged(self.strings(block, false).await)? else { return Ok(records) };
+        for found in found.chunk_by(|one, next| one.head == next.head) {
+            let heads = self.heads_in_block(found.into(), false).await?.into_iter().zip(found);
+            records.extend(heads.map(|(head, it)| SealedRecord { body: string_at(&bodies, block, it.row), ..head }));
+        }
+        Ok(records)
+    }
+
     /// The record with this key, if it has one.
     pub async fn record(&self, key: Key) -> io::Result<Option<SealedRecord>> {
         let Some(found) = self.locate(&[key]).await?.pop() else { return Ok(None) };

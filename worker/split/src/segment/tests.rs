@@ -71,7 +71,7 @@ fn body(number: u32) -> Vec<u8> {
 /// Only even keys are used.
 fn row(number: u32) -> Row {
     let (words, tags, numbers, texts) = Default::default();
-    Row { key: key(2 * number), is_system: false, words, tags, numbers, texts }
+    Row { key: key(2 * number), is_system: false, words, tags, numbers, texts, labels: Default::default(), bytes: 0 }
 }
 
 fn record(number: u32) -> SealedRecord {
@@ -172,4 +172,13 @@ fn any_numbers_read_back() {
         let read = values_in(&Chunk::unpack(&packed).unwrap(), Column::Number(Number::Status), numbers.len()).unwrap();
         assert_eq!(read, Vec::from_iter(numbers.iter().copied().map(Value::Number)));
     }
+}
+
+#[test]
+fn metadata_that_ends_before_its_last_field_lacks_only_that() {
+    let metadata = SegmentMetadata { rows: 2, ..SegmentMetadata::default() };
+    let mut bytes = postcard::to_stdvec(&metadata).unwrap();
+    bytes.pop();
+    bytes.extend(Extent::default().checksum(&bytes));
+    assert_eq!(SegmentMetadata::from_bytes(&bytes).unwrap(), metadata);
 }

@@ -19,6 +19,13 @@ pub struct Bounds {
     pub extent: Extent,
 }
 
+impl Bounds {
+    /// The lowest and highest, if they are numbers.
+    pub fn numbers(&self) -> Option<[i64; 2]> {
+        if let (Value::Number(low), Value::Number(high)) = (&self.low, &self.high) { Some([*low, *high]) } else { None }
+    }
+}
+
 /// The rows of a zone, in a segment that has `rows`.
 pub fn rows_of(zone: usize, rows: usize) -> Range<usize> {
     rows.min(zone * ZONE_ROWS)..rows.min((zone + 1) * ZONE_ROWS)

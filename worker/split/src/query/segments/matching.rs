@@ -1,17 +1,16 @@
-//! Finds the rows of one segment that match a query.
+//! Finds the rows of one segment that have a tag or a phrase.
 
-use std::{io, ops::RangeInclusive};
+use std::io;
 
 use memchr::memmem::Finder;
 
 use super::{CHUNKS_AT_ONCE, SegmentSearcher};
 use crate::{
-    columns::{Column, Number, Text, Value},
+    columns::{Column, Value},
     query::{
-        request::{MOST_EXPANSIONS, Pattern, STARTS_AT_ONCE, SplitQuery, too_many_expansions},
+        request::{MOST_EXPANSIONS, Pattern, STARTS_AT_ONCE, too_many_expansions},
         rows::Rows,
     },
-    schema::Tag,
     segment::{
         chunk::{Extent, damaged},
         dictionary::{BlockReader, Lists, TAG_PREFIX, blocks_between, tag_term},
@@ -31,73 +30,6 @@ enum Terms<'a> {
 }
 
 impl SegmentSearcher<'_> {
-    /// The unexpired rows that match.
-    pub(super) async fn matches(&self, query: &SplitQuery) -> io::Result<Rows> {
-        let metadata = &self.segment.metadata;
-        let mut rows = Rows::all(metadata.rows);
-        for &tag in &query.tags {
-            if !rows.is_empty() {
-                rows.keep_those_in(&self.tagged(tag).await?);
-            }
-        }
-        if let Some(phrases) = query.phrases.as_ref().filter(|_| !rows.is_empty()) {
-            let mut found = Rows::none(metadata.rows);
-            for phrase in phrases {
-                self.add_phrase(phrase, &mut found).await?;
-            }
-            rows.keep_those_in(&found);
-        }
-        if query.without_system_messages && metadata.system_rows > 0 && !rows.is_empty() {
-            rows.remove_those_in(&self.tagged(Tag::System.hash()).await?);
-        }
-        if let Some(sent) = &query.sent {
-            self.keep_within(Number::TimeSent, sent.clone(), &mut rows).await?;
-        }
-        if let Some((id, is_wanted)) = query.message_id.as_ref().filter(|_| !rows.is_empty()) {
-            let (column, id) = (Column::Text(Text::MessageId), Value::Text(id.as_bytes().into()));
-            let bounds = self.segment.zones(column).await?;
-            let zones: Vec<_> = (0..bounds.len()).collect();
-            self.keep(column, &zones, &bounds, &mut rows, |value| (*value == id) == *is_wanted).await?;
-        }
-        self.keep_within(Number::Expiry, self.searcher.now + 1..=i64::MAX, &mut rows).await.map(|()| rows)
-    }
-
-    /// Reads only the zones that lie across an end of the range.
-    async fn keep_within(&self, column: Number, range: RangeInclusive<i64>, rows: &mut Rows) -> io::Result<()> {
-        if rows.is_empty() || self.segment.metadata.range(column).iter().all(|end| range.contains(end)) {
-            return Ok(());
-        }
-        let (column, range) = (Column::Number(column), Value::Number(*range.start())..=Value::Number(*range.end()));
-        let (bounds, mut across) = (self.segment.zones(column).await?, Vec::new());
-        for (zone, Bounds { low, high, .. }) in bounds.iter().enumerate() {
-            if high < range.start() || low > range.end() {
-                rows.clear_within(self.segment.rows_of(zone));
-            } else if !range.contains(low) || !range.contains(high) {
-                across.push(zone);
-            }
-        }
-        self.keep(column, &across, &bounds, rows, |value| range.contains(value)).await
-    }
-
-    async fn keep(
-        &self,
-        column: Column,
-        zones: &[usize],
-        bounds: &[Bounds],
-        rows: &mut Rows,
-        is_wanted: impl Fn(&Value) -> bool,
-    ) -> io::Result<()> {
-        let mut unwanted = Rows::none(self.segment.metadata.rows);
-        let judge = |row, value| {
-            if !is_wanted(&value) {
-                unwanted.insert(row)
-            }
-        };
-        self.each_value(column, zones, bounds, rows, judge).await?;
-        rows.remove_those_in(&unwanted);
-        Ok(())
-    }
-
     /// Gives `take` each of `rows` that is in one of these zones, with its value.
     pub(super) async fn each_value(
         &self,
@@ -109,7 +41,7 @@ impl SegmentSearcher<'_> {
     ) -> io::Result<()> {
         let has_rows = |&zone: &usize| rows.count_within(self.segment.rows_of(zone)) > 0;
         for zones in Vec::from_iter(zones.iter().copied().filter(has_rows)).chunks(CHUNKS_AT_ONCE) {
-            self.check_cancelled()?;
+            self.searcher.check_cancelled()?;
             for decoded in self.segment.values_in(column, zones, bounds).await? {
                 let (zone, values) = decoded?;
                 let in_zone = self.segment.rows_of(zone).map(|row| row as u32).zip(values);
@@ -119,7 +51,7 @@ impl SegmentSearcher<'_> {
         Ok(())
     }
 
-    async fn tagged(&self, tag: u64) -> io::Result<Rows> {
+    pub(super) async fn rows_with_tag(&self, tag: u64) -> io::Result<Rows> {
         let mut rows = Rows::none(self.segment.metadata.rows);
         self.add_rows(Terms::Tag(tag), &mut rows).await.map(|()| rows)
     }
@@ -135,7 +67,7 @@ impl SegmentSearcher<'_> {
         };
         self.each_term(terms, take).await?;
         for extents in apart.chunks(CHUNKS_AT_ONCE) {
-            self.check_cancelled()?;
+            self.searcher.check_cancelled()?;
             for chunk in self.segment.chunks(extents, apart.len() == 1).await? {
                 rows_in(&chunk.numbers()?).for_each(|row| rows.insert(row));
             }
@@ -148,7 +80,7 @@ impl SegmentSearcher<'_> {
         terms: Terms<'_>,
         mut take: impl FnMut(Lists<&[u8]>) -> io::Result<()>,
     ) -> io::Result<()> {
-        self.check_cancelled()?;
+        self.searcher.check_cancelled()?;
         let (low, end) = match terms {
             Terms::Tag(tag) => (tag_term(tag).to_vec(), 0),
             Terms::Fitting(Pattern { open_start: true, .. }) => (Vec::new(), TAG_PREFIX),
@@ -170,7 +102,7 @@ impl SegmentSearcher<'_> {
             blocks_between(&index.value::<Vec<_>>()?, &low, &high).collect()
         };
         for extents in blocks.chunks(CHUNKS_AT_ONCE) {
-            self.check_cancelled()?;
+            self.searcher.check_cancelled()?;
             // A scan would push all else out of the cache.
             for block in self.segment.chunks(extents, blocks.len() <= 2).await? {
                 let mut block = BlockReader::new(&block)?;
@@ -185,7 +117,7 @@ impl SegmentSearcher<'_> {
     }
 
     /// Takes the places of the rarest token, and keeps those around which the others stand.
-    async fn add_phrase(&self, phrase: &[Pattern], rows: &mut Rows) -> io::Result<()> {
+    pub(super) async fn add_rows_with_phrase(&self, phrase: &[Pattern], rows: &mut Rows) -> io::Result<()> {
         if let [pattern] = phrase {
             return self.add_rows(Terms::Fitting(pattern), rows).await;
         }
@@ -232,7 +164,7 @@ impl SegmentSearcher<'_> {
         match lists {
             Lists::Inline(lists) => Ok(lists.clone()),
             Lists::Apart(extents) => {
-                self.check_cancelled()?;
+                self.searcher.check_cancelled()?;
                 let [rows, positions] = self.segment.chunks(extents, false).await?.try_into().map_err(|_| damaged())?;
                 Ok([rows.numbers()?, positions.numbers()?])
             }

@@ -3,14 +3,18 @@
 mod matching;
 mod pruning;
 mod ranking;
+mod source;
 
-use std::{collections::BTreeMap, io, pin::pin};
+use std::{io, ops::RangeInclusive, pin::pin};
 
 use futures::{StreamExt, TryStreamExt, executor::block_on, lock::Mutex, stream};
 
-use super::{collector::Collector, request::SplitQuery, rows::Rows, searcher::Searcher};
+use super::{
+    aggregating::Visitor, collector::Collector, counting, filter::Filter, filtering::Matcher, order::Hit,
+    request::SplitQuery, rows::Rows, searcher::Searcher,
+};
 use crate::{
-    columns::{Column, Number, Value},
+    columns::Number,
     schema::Tag,
     segment::{Damage, Segment, SegmentMetadata},
 };
@@ -18,6 +22,8 @@ use crate::{
 const SEGMENTS_AT_ONCE: usize = 64;
 /// A wildcard reads much more of each.
 const SEGMENTS_AT_ONCE_FOR_WILDCARDS: usize = 4;
+/// Counting holds a column of each.
+const SEGMENTS_AT_ONCE_FOR_COLUMNS: usize = 16;
 const CHUNKS_AT_ONCE: usize = 16;
 /// The most terms that a search with a wildcard at its start may have to go through: about half a minute's work.
 const MOST_SCANNED_TERMS: u64 = 240_000_000;
@@ -31,10 +37,6 @@ struct SegmentSearcher<'a> {
 }
 
 impl SegmentSearcher<'_> {
-    fn check_cancelled(&self) -> io::Result<()> {
-        if (self.searcher.is_cancelled)() { Err(io::ErrorKind::TimedOut.into()) } else { Ok(()) }
-    }
-
     async fn noting_damage<T>(&self, search: impl Future<Output = io::Result<T>>) -> io::Result<T> {
         search.await.inspect_err(|error| _ = self.segment.blame(error, Damage::Index))
     }
@@ -43,49 +45,43 @@ impl SegmentSearcher<'_> {
     async fn count(&self, query: &SplitQuery) -> io::Result<(u64, Option<Rows>)> {
         match count_by_metadata(&self.segment.metadata, query, self.searcher.now) {
             Some(count) => Ok((count, None)),
-            None => self.noting_damage(self.matches(query)).await.map(|rows| (rows.count(), Some(rows))),
+            None => self.noting_damage(counting::count(self, query)).await,
         }
-    }
-
-    async fn histogram(&self, query: &SplitQuery, column: Number, width: i64) -> io::Result<Vec<(i64, u64)>> {
-        let metadata = &self.segment.metadata;
-        if column == Number::ProcessedAt
-            && let Some((period, counts)) = counts_by_metadata(metadata, query, self.searcher.now)
-            && period == width
-        {
-            return Ok(counts.collect());
-        }
-        let (rows, mut counts, mut mixed) = (self.matches(query).await?, BTreeMap::new(), Vec::new());
-        let bounds = self.segment.zones(Column::Number(column)).await?;
-        let bucket = |value: &Value| if let Value::Number(number) = value { number / width } else { 0 };
-        for (zone, it) in bounds.iter().enumerate() {
-            match rows.count_within(self.segment.rows_of(zone)) {
-                0 => {}
-                count if bucket(&it.low) == bucket(&it.high) => *counts.entry(bucket(&it.low)).or_default() += count,
-                _ => mixed.push(zone),
-            }
-        }
-        let count = |_, value: Value| *counts.entry(bucket(&value)).or_default() += 1;
-        self.each_value(Column::Number(column), &mixed, &bounds, &rows, count).await?;
-        Ok(counts.into_iter().collect())
     }
 }
 
-/// Whether no row is left out for its time of sending, its expiry, its words or its id.
+fn ranges(query: &SplitQuery) -> impl Iterator<Item = (Number, &RangeInclusive<i64>)> {
+    [(Number::TimeSent, &query.sent), (Number::ProcessedAt, &query.processed)]
+        .into_iter()
+        .filter_map(|(column, range)| Some((column, range.as_ref()?)))
+}
+
+/// Whether no row is left out for anything but its tags.
 fn is_whole(segment: &SegmentMetadata, query: &SplitQuery, now: i64) -> bool {
-    let is_sent =
-        query.sent.as_ref().is_none_or(|sent| segment.range(Number::TimeSent).iter().all(|it| sent.contains(it)));
-    is_sent && segment.range(Number::Expiry)[0] > now && query.phrases.is_none() && query.message_id.is_none()
+    let is_inside = ranges(query).all(|(column, range)| segment.range(column).iter().all(|it| range.contains(it)));
+    is_inside && segment.range(Number::Expiry)[0] > now && !query.looks_at_content()
 }
 
 fn is_outside(segment: &SegmentMetadata, query: &SplitQuery, now: i64) -> bool {
-    let [first, last] = segment.range(Number::TimeSent);
-    segment.range(Number::Expiry)[1] <= now
-        || query.sent.as_ref().is_some_and(|it| last < *it.start() || first > *it.end())
+    let misses = |(column, range): (Number, &RangeInclusive<i64>)| {
+        let [first, last] = segment.range(column);
+        last < *range.start() || first > *range.end()
+    };
+    segment.range(Number::Expiry)[1] <= now || ranges(query).any(misses)
+}
+
+fn segments_at_once(query: &SplitQuery) -> usize {
+    if query.all_phrases().flatten().any(|pattern| pattern.open_start || pattern.open_end) {
+        SEGMENTS_AT_ONCE_FOR_WILDCARDS
+    } else if query.filter.as_ref().is_some_and(Filter::reads_columns) {
+        SEGMENTS_AT_ONCE_FOR_COLUMNS
+    } else {
+        SEGMENTS_AT_ONCE
+    }
 }
 
 /// For a query of one receiving endpoint: the length of a period of processing, and the matches in each.
-fn counts_by_metadata(
+pub(super) fn counts_by_metadata(
     segment: &SegmentMetadata,
     query: &SplitQuery,
     now: i64,
@@ -126,7 +122,7 @@ impl Searcher {
 
     /// Fails at once if a wildcard would have to go through too much.
     pub(super) fn check_breadth(&self, query: &SplitQuery) -> io::Result<()> {
-        let scans = query.phrases.iter().flatten().flatten().filter(|pattern| pattern.open_start).count() as u64;
+        let scans = query.all_phrases().flatten().filter(|pattern| pattern.open_start).count() as u64;
         if scans > 0
             && scans * self.in_range(query).map(|segment| segment.metadata.terms).sum::<u64>() > MOST_SCANNED_TERMS
         {
@@ -143,41 +139,49 @@ impl Searcher {
         let with_bound = |it| Some((SegmentSearcher::best_possible(&it, query.order)?, it));
         let mut segments: Vec<_> = self.each_segment(query, &positions)?.into_iter().filter_map(with_bound).collect();
         segments.sort_unstable_by(|(one, _), (other, _)| one.cmp(other));
-        let has_wildcard = query.phrases.iter().flatten().flatten().any(|it| it.open_start || it.open_end);
-        let at_once = if has_wildcard { SEGMENTS_AT_ONCE_FOR_WILDCARDS } else { SEGMENTS_AT_ONCE };
-        block_on(async {
-            let counts = stream::iter(&segments).map(|(_, segment)| segment.count(query)).buffered(at_once);
-            let (mut counted, mut total) = (pin!(counts.zip(stream::iter(&segments))), 0);
-            // One after another, as the hits of the first spare the others most of their reads.
-            while let Some((count, (best, segment))) = counted.next().await {
-                let (count, rows) = count?;
-                total += count;
-                if count > 0 && collector.may_keep_hit(best) {
-                    let rank = async {
-                        let rows = if let Some(rows) = rows { rows } else { segment.matches(query).await? };
-                        segment.collect(&rows, query.order, collector).await
-                    };
-                    segment.noting_damage(rank).await?;
-                }
-            }
-            Ok(total)
-        })
+        if !query.without_total {
+            return block_on(Self::search_these(&segments, query, collector));
+        }
+        // The first segment often has the whole page, so it begins with that alone.
+        let (mut rest, mut at_once) = (&segments[..], 1);
+        while rest.first().is_some_and(|(best, _)| collector.may_keep_hit(best)) {
+            let next;
+            (next, rest) = rest.split_at(at_once.min(rest.len()));
+            block_on(Self::search_these(next, query, collector))?;
+            at_once *= 2;
+        }
+        Ok(0)
     }
 
-    pub(super) fn count_in_segments(
-        &self,
+    async fn search_these(
+        segments: &[(Hit, SegmentSearcher<'_>)],
         query: &SplitQuery,
-        column: Number,
-        width: i64,
-        counts: &mut BTreeMap<i64, u64>,
-    ) -> io::Result<()> {
+        collector: &mut Collector,
+    ) -> io::Result<u64> {
+        let counts = stream::iter(segments).map(|(_, segment)| segment.count(query)).buffered(segments_at_once(query));
+        let (mut counted, mut total) = (pin!(counts.zip(stream::iter(segments))), 0);
+        // One after another, as the hits of the first spare the others most of their reads.
+        while let Some((count, (best, segment))) = counted.next().await {
+            let (count, rows) = count?;
+            total += count;
+            if count > 0 && collector.may_keep_hit(best) && !segment.is_passed(query.order, collector) {
+                let rank = async {
+                    let rows = if let Some(rows) = rows { rows } else { Matcher::new(segment).matches(query).await? };
+                    segment.collect(&rows, query.order, collector).await
+                };
+                segment.noting_damage(rank).await?;
+            }
+        }
+        Ok(total)
+    }
+
+    /// Visits each segment that may have a match.
+    pub(super) fn visit_segments(&self, query: &SplitQuery, visitor: &impl Visitor) -> io::Result<()> {
         let positions = Mutex::new(());
-        let segments = self.each_segment(query, &positions)?;
-        let each = stream::iter(&segments).map(|it| it.noting_damage(it.histogram(query, column, width)));
-        block_on(each.buffer_unordered(SEGMENTS_AT_ONCE).try_for_each(|found| {
-            found.into_iter().for_each(|(bucket, count)| *counts.entry(bucket).or_default() += count);
-            async { Ok(()) }
-        }))
+        let mut segments = self.each_segment(query, &positions)?;
+        segments.retain(|it| !visitor.settles(&it.segment.metadata, self.now));
+        let visits = stream::iter(&segments).map(|segment| segment.noting_damage(visitor.visit(segment)));
+        block_on(visits.buffer_unordered(segments_at_once(query).min(SEGMENTS_AT_ONCE_FOR_COLUMNS)).try_collect())
     }
 
     pub(super) fn any_in_segments(&self, query: &SplitQuery) -> io::Result<bool> {

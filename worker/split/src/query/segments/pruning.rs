@@ -7,22 +7,48 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::SEGMENTS_AT_ONCE;
 use crate::{
-    query::request::{Pattern, SplitQuery},
+    query::{
+        filter::Filter,
+        request::{Pattern, SplitQuery},
+    },
     segment::{
         Damage, Segment,
         dictionary::{is_filtered, tag_term},
     },
 };
 
-/// Filtered terms, of which each match has at least one. Of a phrase it takes the longest, which is likely the rarest.
-fn required_ids(query: &SplitQuery) -> Option<Vec<Vec<u8>>> {
+/// Filtered terms, of which each match has at least one.
+type Ids = Option<Vec<Vec<u8>>>;
+
+fn required_ids(query: &SplitQuery) -> Ids {
+    let of_tags = query.tags.iter().find_map(|&tag| ids_of_tag(tag));
+    of_tags.or_else(|| ids_of_phrases(query.phrases.as_ref()?)).or_else(|| ids_of_filter(query.filter.as_ref()?))
+}
+
+fn ids_of_tag(tag: u64) -> Ids {
+    is_filtered(&tag_term(tag)).then(|| vec![tag_term(tag).into()])
+}
+
+/// Of a phrase it takes the longest, which is likely the rarest.
+fn ids_of_phrases(phrases: &[Vec<Pattern>]) -> Ids {
     let id_in = |phrase: &Vec<Pattern>| {
         let whole = phrase.iter().filter(|pattern| !pattern.open_start && !pattern.open_end);
         let ids = whole.map(|pattern| pattern.text.as_bytes()).filter(|term| is_filtered(term));
         ids.max_by_key(|term| term.len()).map(Vec::from)
     };
-    let conversation = query.tags.iter().map(|&tag| tag_term(tag)).find(|term| is_filtered(term));
-    conversation.map(|term| vec![term.into()]).or_else(|| query.phrases.as_ref()?.iter().map(id_in).collect())
+    phrases.iter().map(id_in).collect()
+}
+
+fn ids_of_filter(filter: &Filter) -> Ids {
+    // One with a digit is likelier to be an id than a long word is.
+    let rarity = |ids: &Vec<Vec<u8>>| ids.iter().map(|id| (!id.iter().all(u8::is_ascii_alphabetic), id.len())).min();
+    match filter {
+        Filter::All(parts) => parts.iter().filter_map(ids_of_filter).max_by_key(rarity),
+        Filter::Any(parts) => parts.iter().map(ids_of_filter).collect::<Option<Vec<_>>>().map(|ids| ids.concat()),
+        Filter::Phrases(phrases) => ids_of_phrases(phrases),
+        Filter::Tag(tag) => ids_of_tag(*tag),
+        _ => None,
+    }
 }
 
 /// The ids of segments that have no match. It asks only the filters that cover several of `wanted`.

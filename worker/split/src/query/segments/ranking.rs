@@ -21,7 +21,16 @@ fn best_within(order: Order, Bounds { low, high, .. }: &Bounds, [first, last]: [
     Hit::new(order.sort_value(value.clone()), key)
 }
 
+/// Whether every row within these bounds comes before the place where the page starts.
+fn is_passed(order: Order, Bounds { low, high, .. }: &Bounds, collector: &Collector) -> bool {
+    collector.has_passed(&order.sort_value(if order.ascending { high } else { low }.clone()))
+}
+
 impl SegmentSearcher<'_> {
+    pub(super) fn is_passed(&self, order: Order, collector: &Collector) -> bool {
+        self.segment.metadata.columns.get(order.column.index()).is_none_or(|bounds| is_passed(order, bounds, collector))
+    }
+
     /// `None` if it has no rows.
     pub(super) fn best_possible(&self, order: Order) -> Option<Hit> {
         let metadata = &self.segment.metadata;
@@ -32,8 +41,10 @@ impl SegmentSearcher<'_> {
     pub(super) async fn collect(&self, rows: &Rows, order: Order, collector: &mut Collector) -> io::Result<()> {
         let (bounds, directory) = try_join(self.segment.zones(order.column), self.segment.directory()).await?;
         let best = bounds.iter().zip(&directory.zones).map(|(bounds, entry)| best_within(order, bounds, entry.range));
-        let mut zones: Vec<_> =
-            best.zip(0..).filter(|(_, zone)| rows.count_within(self.segment.rows_of(*zone)) > 0).collect();
+        let is_wanted = |zone: usize| {
+            rows.count_within(self.segment.rows_of(zone)) > 0 && !is_passed(order, &bounds[zone], collector)
+        };
+        let mut zones: Vec<_> = best.zip(0..).filter(|(_, zone)| is_wanted(*zone)).collect();
         zones.sort_unstable();
 
         // The first zones often have the whole page, so it begins with few.
