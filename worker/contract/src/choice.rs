@@ -106,6 +106,16 @@ choice! {
 }
 
 choice! {
+    /// How the routes that ServicePulse uses read a search.
+    pub enum SearchSyntax {
+        /// As ServiceControl does: any one of the words must match.
+        Simple,
+        /// As the query language.
+        Query,
+    }
+}
+
+choice! {
     /// A product that speaks MongoDB's protocol.
     pub enum Product {
         /// Whichever is detected.

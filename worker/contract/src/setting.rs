@@ -129,6 +129,9 @@ settings! {
     SEARCH_BODIES = "EnableFullTextSearchOnBodies", "`true`";
     /// Any text, such as today's date. Each new value rebuilds the search index once.
     SEARCH_REBUILD = "Search/Rebuild", "none";
+    /// With `Query`, ServicePulse's search box takes [the query language](query.md#in-servicepulse). With `Simple`, any
+    /// one of the words must match, as in ServiceControl.
+    SEARCH_SYNTAX = "Search/Syntax", "`Simple`";
 
     /// If `false`, the worker does not [slow down](databases.md#backpressure) when the database is overloaded.
     BACKPRESSURE_ENABLED = "Backpressure/Enabled", "`true`";
@@ -171,6 +174,19 @@ settings! {
     QUERY_TIMEOUT = "Api/QueryTimeout", "30 s";
     /// How many queries run at once, from 1 to 64. Sixteen times as many may wait for their turn.
     MAX_CONCURRENT_QUERIES = "Api/MaxConcurrentQueries", "8";
+    /// A path such as `/audit`, under which the page and the API are served too. It is for a proxy that passes paths on
+    /// as they are.
+    PATH_PREFIX = "Api/PathPrefix", "none";
+
+    /// If `false`, [the page](page.md) is not served.
+    UI_ENABLED = "Ui/Enabled", "`true`";
+    /// The id of the OpenID Connect client with which the page [signs people in](page.md#signing-in).
+    UI_CLIENT_ID = "Ui/ClientId", "none";
+    /// The scopes that it asks for, separated by spaces.
+    UI_SCOPES = "Ui/Scopes", "`openid profile`";
+    /// The address of a trace in your tracing tool, with `{traceId}` for its id, such as
+    /// `https://jaeger.example.com/trace/{traceId}`.
+    UI_TRACE_URL = "Ui/TraceUrl", "none";
 
     /// If `true`, requests need an OpenID Connect bearer token, except on [a few routes](api.md#routes).
     AUTHENTICATION_ENABLED = "Authentication.Enabled", "`false`";

@@ -88,6 +88,38 @@ pub fn origin(text: &str) -> Result<String, InvalidValue> {
     Ok(http_url(text)?.origin().ascii_serialization())
 }
 
+/// Stands for the id in a [`trace_url`].
+pub const TRACE_ID: &str = "{traceId}";
+
+/// Reads the address of a trace. Without a placeholder, the id comes at its end.
+pub fn trace_url(text: &str) -> Result<String, InvalidValue> {
+    let text = clean(text);
+    http_url(text)?;
+    let is_placeholder = |start: usize, end: usize| {
+        ["traceid", "trace", "id"].contains(&&*text[start + 1..end].trim().to_lowercase().replace(['_', '-'], ""))
+    };
+    let ends = text.match_indices('{').filter_map(|(start, _)| Some((start, start + text[start..].find('}')?)));
+    Ok(match ends.into_iter().find(|&(start, end)| is_placeholder(start, end)) {
+        Some((start, end)) => text.replace(&text[start..=end], TRACE_ID),
+        None if text.ends_with(['/', '=']) => format!("{text}{TRACE_ID}"),
+        None => format!("{text}/{TRACE_ID}"),
+    })
+}
+
+/// Reads the start of a path, and gives it with a slash only before each part. The root is empty.
+pub fn path_prefix(text: &str) -> Result<String, InvalidValue> {
+    let parts: Vec<_> = clean(text).split('/').filter(|part| !part.is_empty()).collect();
+    let is_plain =
+        |part: &&str| !part.starts_with('.') && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    if !parts.iter().all(is_plain) {
+        return Err("use a path of letters, digits and dashes, such as /audit".into());
+    }
+    if parts.first().is_some_and(|first| first.eq_ignore_ascii_case("api")) {
+        return Err("/api is the API's own path; use another, such as /audit".into());
+    }
+    Ok(parts.iter().flat_map(|part| ["/", part]).collect())
+}
+
 /// Reads a network, or one address.
 pub fn network(text: &str) -> Result<IpNet, InvalidValue> {
     let text = clean(text);
@@ -201,6 +233,24 @@ mod tests {
         for text in ["ab", "a..b", "-ab", "ab.", "a-.b", "a_b", "s3://ab", "ab/c"] {
             assert!(bucket_name(text).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_trace_url_has_one_placeholder_however_it_is_written() {
+        for text in ["https://t.example/trace", "https://t.example/trace/\n", "https://t.example/trace/{Trace_ID}"] {
+            assert_eq!(trace_url(text).unwrap(), "https://t.example/trace/{traceId}");
+        }
+        assert_eq!(trace_url(r#"http://t/?q={"id":"{id}"}"#).unwrap(), r#"http://t/?q={"id":"{traceId}"}"#);
+        assert!(trace_url("javascript:alert({id})").is_err());
+    }
+
+    #[test]
+    fn a_path_prefix_has_a_slash_only_before_each_part() {
+        assert_eq!(
+            ["audit", " /audit/ ", "/", "a//b"].map(|it| path_prefix(it).unwrap()),
+            ["/audit", "/audit", "", "/a/b"]
+        );
+        assert!(["/a b", "/..", "/api", "/API/x", "https://host/audit"].iter().all(|it| path_prefix(it).is_err()));
     }
 
     #[test]

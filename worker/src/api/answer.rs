@@ -11,6 +11,7 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use super::call::{Call, Paging};
+use crate::monitor::Fault;
 
 /// The level of ServiceControl's API that is spoken here.
 pub const API_VERSION: &str = "6.19.0";
@@ -56,6 +57,11 @@ pub fn links(
 fn with_json(value: &impl Serialize, respond: impl FnOnce(Vec<u8>) -> Response) -> Response {
     serde_json::to_vec(value)
         .map_or_else(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(), respond)
+}
+
+/// The header that says what an answer misses, if it misses anything.
+pub fn incomplete(gap: Option<Fault>) -> Option<[(&'static str, String); 1]> {
+    gap.map(|gap| [("auditorium-incomplete", gap.message)])
 }
 
 pub fn total_count(total: u64) -> [(&'static str, u64); 1] {

@@ -20,7 +20,7 @@ use crate::{
     store::Deadline,
 };
 
-const DEFAULT_PAGE_SIZE: usize = 50;
+pub const DEFAULT_PAGE_SIZE: usize = 50;
 
 /// The page that is asked for.
 #[derive(Clone, Copy)]
@@ -66,6 +66,17 @@ impl Call {
         }
     }
 
+    /// The same request, with a new deadline, and with no turn and no room yet.
+    pub fn again(&self) -> Self {
+        Self::new(
+            self.api.clone(),
+            self.request.clone(),
+            self.path_values.clone(),
+            self.origin.clone(),
+            self.caller.clone(),
+        )
+    }
+
     /// Makes sure of room for `bytes` of an answer that is `expected` to come to so many.
     pub fn cover(&self, bytes: usize, expected: usize) -> Result<(), Refusal> {
         self.room.cover(&self.api.pools, bytes, expected)
@@ -92,8 +103,12 @@ impl Call {
 
     /// A query parameter, unless it is absent or blank. Its name ignores case.
     pub fn text(&self, name: &str) -> Option<&str> {
-        let found = self.parameters.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
-        found.map(|(_, value)| value.trim()).filter(|value| !value.is_empty())
+        Some(self.untrimmed(name).trim()).filter(|value| !value.is_empty())
+    }
+
+    /// The same as it was sent, for a mistake's position to count in.
+    pub fn untrimmed(&self, name: &str) -> &str {
+        self.parameters.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map_or("", |(_, value)| value)
     }
 
     pub fn read<T>(&self, name: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>, Refusal> {
@@ -108,11 +123,13 @@ impl Call {
     }
 
     pub fn page_size(&self, name: &str) -> Result<Option<usize>, Refusal> {
+        self.at_most(name, LARGEST_PAGE)
+    }
+
+    pub fn at_most(&self, name: &str, most: usize) -> Result<Option<usize>, Refusal> {
         match self.positive(name)? {
-            Some(size) if size > LARGEST_PAGE => {
-                Err(Refusal::PastLimit(format!("{name} may be at most {LARGEST_PAGE}")))
-            }
-            size => Ok(size),
+            Some(number) if number > most => Err(Refusal::PastLimit(format!("{name} may be at most {most}"))),
+            number => Ok(number),
         }
     }
 

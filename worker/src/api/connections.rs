@@ -55,7 +55,7 @@ struct Activity {
 }
 
 /// Counts a request until it is dropped.
-struct Handling(Arc<Connection>);
+pub struct Handling(Arc<Connection>);
 
 /// A socket that fails once its connection is closed.
 pub struct Socket {
@@ -144,7 +144,7 @@ impl Connection {
 }
 
 impl Handling {
-    fn begin(connection: Arc<Connection>) -> Self {
+    pub fn begin(connection: Arc<Connection>) -> Self {
         lock(&connection.activity).requests += 1;
         Self(connection)
     }

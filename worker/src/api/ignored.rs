@@ -14,7 +14,7 @@ pub fn header(route: &Route, parameters: &[(String, String)]) -> Option<String> 
         let (name, value) = (name[..name.floor_char_boundary(LONGEST_NAME)].to_ascii_lowercase(), value.trim());
         let is_read = parameter_names(route.shape).split_whitespace().any(|known| known == name)
             && seen.insert(name.clone())
-            && lists::is_understood(&name, value);
+            && (!route.is_asked_by_the_primary() || lists::is_understood(&name, value));
         // The primary adds `instance_id` for itself, and a blank value asks for nothing.
         (!is_read && !value.is_empty() && !name.is_empty() && name != "instance_id").then_some(name)
     });

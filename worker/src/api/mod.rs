@@ -1,4 +1,4 @@
-//! The HTTP API of a ServiceControl Audit instance.
+//! The HTTP API of a ServiceControl Audit instance, our own routes beside it, and the page.
 
 mod answer;
 mod array;
@@ -9,6 +9,8 @@ mod ignored;
 mod limits;
 pub mod openapi;
 mod opened;
+mod page;
+mod querying;
 mod records;
 mod refusal;
 mod room;
@@ -22,7 +24,7 @@ use std::{
 };
 
 use auditorium_contract::{
-    choice::{LogLevel, SearchEngine},
+    choice::{LogLevel, SearchEngine, SearchSyntax},
     transport::TransportType,
 };
 use axum::{
@@ -33,6 +35,7 @@ use axum::{
     routing::any,
 };
 
+pub use self::page::PageSettings;
 use self::{
     call::Call,
     limits::Gate,
@@ -69,6 +72,12 @@ pub struct ApiSettings {
     pub certificate: Option<Certificate>,
     /// How browsers and proxies are dealt with.
     pub web: Web,
+    /// How the routes of ServiceControl read a search.
+    pub syntax: SearchSyntax,
+    /// Present if the page is served.
+    pub page: Option<PageSettings>,
+    /// What a path may start with before `/api` or a screen: nothing, or a `/` and more.
+    pub path_prefix: String,
 }
 
 /// The instance's settings, as far as the routes show or use them.
@@ -132,8 +141,15 @@ impl Api {
 async fn serve(State(api): State<Arc<Api>>, Extension(origin): Extension<Origin>, request: Request) -> Response {
     let began = Instant::now();
     let (request, _body) = request.into_parts();
-    let (template, response) = match routes::find(&request.method, request.uri.path()) {
+    let path = request.uri.path();
+    let (template, response) = match routes::find(routes::ROUTES, &request.method, path) {
         Ok((route, values)) => (route.template, follow(&api, route, values, request, origin).await.into_response()),
+        Err(Refusal::NoSuchRoute) if api.settings.page.is_some() => {
+            match routes::find(page::ROUTES, &request.method, path) {
+                Ok((route, values)) => (route.template, page::serve(&api, route, values, request, origin).await),
+                Err(refusal) => ("unknown", refusal.into_response()),
+            }
+        }
         Err(refusal) => ("unknown", refusal.into_response()),
     };
     let durations = &api.monitor.metrics.http_request_duration;
@@ -148,6 +164,9 @@ async fn follow(
     request: Parts,
     origin: Origin,
 ) -> Result<Response, Refusal> {
+    if route.method != Method::GET && !api.settings.web.admits(&request.headers, &origin) {
+        return Err(Refusal::OtherSite);
+    }
     let caller = match api.guard.as_ref().filter(|_| route.access > Access::Anonymous) {
         Some(guard) => guard.admit(&request.headers, origin.client, route.template, route.access).await?,
         None => Caller::UNRESTRICTED,

@@ -7,13 +7,16 @@ use serde_json::{Value, json};
 
 use super::{
     answer::API_VERSION,
+    call::DEFAULT_PAGE_SIZE,
     handlers::{
         endpoints::AuditCount,
         failed_imports::{Deleted, FailedImportDetails},
         lists::Message,
+        query::{Facets, HistogramAnswer, MOST_VALUES, QueryPage, USUAL_VALUES},
         sagas::SagaHistory,
     },
     limits::{LARGEST_PAGE, LONGEST_SEARCH},
+    querying::FACETS,
     refusal::Problem,
     routes::{ROUTES, Route},
     security::Access,
@@ -24,6 +27,7 @@ use crate::{
         time::{Ticks, TimeSpan},
     },
     pipeline::reimport::Tally,
+    search::language::{Field, LONGEST_QUERY},
     store::failed_imports::Summary,
 };
 
@@ -44,6 +48,14 @@ pub(super) enum Shape {
     Retry,
     Deletion,
     DeletionByAge,
+    Query,
+    Histogram,
+    Facets,
+    Export,
+    /// A whole screen of the page. Neither this nor the next is in the API.
+    Screen,
+    /// What a script puts into a screen.
+    Part,
 }
 
 /// The OpenAPI 3.1 document.
@@ -69,7 +81,8 @@ fn operation(route: &Route, types: &mut SchemaGenerator) -> Value {
     let placeholders = route.template.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
     let in_path =
         placeholders.map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}));
-    let parameters: Vec<_> = in_path.chain(parameter_names(route.shape).split_whitespace().map(parameter)).collect();
+    let describe = if route.template.starts_with("/api/query") { query_parameter } else { parameter };
+    let parameters: Vec<_> = in_path.chain(parameter_names(route.shape).split_whitespace().map(describe)).collect();
     let mut operation =
         json!({"summary": route.summary, "parameters": parameters, "responses": responses(route.shape, types)});
     if route.is_asked_by_the_primary() && matches!(route.shape, Shape::Body | Shape::Saga) {
@@ -97,6 +110,10 @@ pub(super) fn parameter_names(shape: Shape) -> &'static str {
         Shape::Filtered => "q page_size endpoint_name from to sort direction",
         Shape::FailedImports => "page per_page",
         Shape::DeletionByAge => "older_than",
+        Shape::Query => "q from to sort direction page_size after",
+        Shape::Histogram => "q from to interval by duration",
+        Shape::Facets => "q from to field limit",
+        Shape::Export => "q from to format columns bodies",
         _ => "",
     }
 }
@@ -123,10 +140,40 @@ fn parameter(name: &str) -> Value {
     json!({"name": name, "in": "query", "required": name == "older_than", "schema": schema, "description": description})
 }
 
+fn query_parameter(name: &str) -> Value {
+    let (text, one_of) =
+        (|example| json!({"type": "string", "examples": [example]}), |names: &[&str]| json!({"enum": names}));
+    let (schema, description) = match name {
+        "q" => (json!({"type": "string", "maxLength": LONGEST_QUERY}), "A query; an empty one matches everything"),
+        "from" | "to" => (text("-15m"), "An inclusive bound on processed_at: ISO 8601, a time before now, or now"),
+        "sort" => (text("processed_at"), "As for /api/messages, but the default is processed_at"),
+        "direction" => (one_of(&["desc", "asc"]), "The default is desc"),
+        "page_size" => {
+            (json!({"type": "integer", "default": DEFAULT_PAGE_SIZE, "maximum": LARGEST_PAGE}), "Rows on a page")
+        }
+        "after" => (json!({"type": "string"}), "The next of the page before"),
+        "interval" => (text("5m"), "The length of a bucket; it is chosen if absent"),
+        "by" | "field" => {
+            (one_of(&FACETS.map(|label| Field::Name(label).name())), "The field whose values are counted")
+        }
+        "duration" => {
+            (one_of(&["processing_time", "critical_time", "delivery_time"]), "The duration whose percentiles are given")
+        }
+        "limit" => (json!({"type": "integer", "default": USUAL_VALUES, "maximum": MOST_VALUES}), "The most values"),
+        "format" => (one_of(&["jsonl", "csv"]), "The default is jsonl"),
+        "columns" => (text("processed_at,type,body.Total"), "What is written of each message, with commas between"),
+        _ => (json!({"type": "boolean", "default": false}), "Whether bodies are written too"),
+    };
+    json!({"name": name, "in": "query", "required": name == "field", "schema": schema, "description": description})
+}
+
 fn responses(shape: Shape, types: &mut SchemaGenerator) -> Value {
     let described = |description: &str, schema: &Schema| json!({"description": description, "content": {"application/json": {"schema": schema}}});
     let schema = match shape {
-        Shape::Facts | Shape::Body => json_schema!({"type": "object"}),
+        Shape::Query => types.subschema_for::<QueryPage>(),
+        Shape::Histogram => types.subschema_for::<HistogramAnswer>(),
+        Shape::Facets => types.subschema_for::<Facets>(),
+        Shape::Facts | Shape::Body | Shape::Export | Shape::Screen | Shape::Part => json_schema!({"type": "object"}),
         Shape::Nothing => json_schema!({"type": "array", "maxItems": 0}),
         Shape::Page | Shape::List | Shape::Search | Shape::Filtered => types.subschema_for::<Vec<Message>>(),
         Shape::Saga => types.subschema_for::<SagaHistory>(),
@@ -140,8 +187,9 @@ fn responses(shape: Shape, types: &mut SchemaGenerator) -> Value {
     let mut responses = json!({"200": described("The answer", &schema), "4XX": refusal, "5XX": refusal});
     match shape {
         Shape::Body | Shape::Saga => responses["204"] = json!({"description": "There is none"}),
+        Shape::Export => responses["200"]["content"] = json!({"application/x-ndjson": {}, "text/csv": {}}),
         Shape::Retry => responses["202"] = described("The retry goes on; this is its progress", &schema),
-        Shape::Page | Shape::List | Shape::Search | Shape::Filtered | Shape::FailedImports => {
+        Shape::Page | Shape::List | Shape::Search | Shape::Filtered | Shape::FailedImports | Shape::Query => {
             responses["200"]["headers"] = json!({"Total-Count": {"required": true, "schema": {"type": "integer"}}});
             responses["304"] = json!({"description": "If-None-Match has the ETag"});
         }

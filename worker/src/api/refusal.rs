@@ -10,13 +10,15 @@ use serde::Serialize;
 use super::answer;
 use crate::{
     monitor::{Fault, Reason},
-    search::Unanswerable,
+    search::{Unanswerable, language::Mistake},
 };
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
     #[error("{0}")]
     BadRequest(String),
+    #[error(transparent)]
+    BadQuery(#[from] Mistake),
     #[error("{0}")]
     PastLimit(String),
     #[error("{0}")]
@@ -27,14 +29,16 @@ pub enum Refusal {
     TokenExpired,
     #[error("this needs the role {0}")]
     Forbidden(&'static str),
+    #[error("a page of another site may not change anything here; list its origin in Cors.AllowedOrigins")]
+    OtherSite,
     #[error("there is no such route; /api/openapi.json lists them")]
     NoSuchRoute,
-    #[error("there is no such failed import")]
-    NoSuchFailedImport,
+    #[error("there is no such {0}")]
+    NoSuch(&'static str),
     #[error("this route takes {0}")]
     WrongMethod(String),
     #[error("{0}")]
-    Conflict(&'static str),
+    Conflict(String),
     #[error("too many queries are under way; try again in a moment")]
     Busy,
     /// The request is made again when there is.
@@ -55,6 +59,9 @@ pub struct Problem {
     error: &'static str,
     /// What failed, and what to do.
     message: String,
+    /// Where a query has its mistake: the character, from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    position: Option<usize>,
 }
 
 impl From<Fault> for Refusal {
@@ -97,19 +104,27 @@ impl Refusal {
             Self::UnsupportedSearch(_) => Reason::Unsupported,
             _ => Reason::Error,
         };
-        Fault::new(reason, format_args!("{route} answered {}: {self}", self.parts().0.as_u16()))
+        let cause = if let Self::BadQuery(_) = self { "the query has a mistake".into() } else { self.to_string() };
+        Fault::new(reason, format_args!("{route} answered {}: {cause}", self.status().as_u16()))
+    }
+
+    pub fn status(&self) -> StatusCode {
+        self.parts().0
     }
 
     fn parts(&self) -> (StatusCode, &'static str, Vec<(&'static str, &str)>) {
         const CHALLENGE: (&str, &str) = ("www-authenticate", "Bearer");
         let (status, error, headers): (_, _, &[(&str, &str)]) = match self {
             Self::BadRequest(_) => (StatusCode::BAD_REQUEST, "bad_request", &[]),
-            Self::PastLimit(_) => (StatusCode::BAD_REQUEST, "past_limit", &[]),
+            Self::PastLimit(_) | Self::BadQuery(Mistake { is_past_limit: true, .. }) => {
+                (StatusCode::BAD_REQUEST, "past_limit", &[])
+            }
+            Self::BadQuery(_) => (StatusCode::BAD_REQUEST, "bad_query", &[]),
             Self::UnsupportedSearch(_) => (StatusCode::BAD_REQUEST, "unsupported_search", &[]),
             Self::Unauthorized(_) => (StatusCode::UNAUTHORIZED, "unauthorized", &[CHALLENGE]),
             Self::TokenExpired => (StatusCode::UNAUTHORIZED, "unauthorized", &[CHALLENGE, ("x-token-expired", "true")]),
-            Self::Forbidden(_) => (StatusCode::FORBIDDEN, "forbidden", &[]),
-            Self::NoSuchRoute | Self::NoSuchFailedImport => (StatusCode::NOT_FOUND, "not_found", &[]),
+            Self::Forbidden(_) | Self::OtherSite => (StatusCode::FORBIDDEN, "forbidden", &[]),
+            Self::NoSuchRoute | Self::NoSuch(_) => (StatusCode::NOT_FOUND, "not_found", &[]),
             Self::WrongMethod(allowed) => (StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", &[("allow", allowed)]),
             Self::Conflict(_) => (StatusCode::CONFLICT, "conflict", &[]),
             Self::Busy | Self::NeedsRoom { .. } | Self::NoRoom => {
@@ -125,6 +140,8 @@ impl Refusal {
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let (status, error, headers) = self.parts();
-        (status, AppendHeaders(headers), answer::json(&Problem { error, message: self.to_string() })).into_response()
+        let position = if let Self::BadQuery(mistake) = &self { Some(mistake.position) } else { None };
+        let problem = Problem { error, message: self.to_string(), position };
+        (status, AppendHeaders(headers), answer::json(&problem)).into_response()
     }
 }

@@ -61,7 +61,12 @@ impl Pools {
 impl Call {
     /// Waits until `query` can be put to the engine.
     pub async fn reserve_for_search(&self, query: &Query) -> Result<Option<Reservation>, Refusal> {
-        self.reserve(&self.api.pools.searching, self.storage()?.engine.working_bytes(query)).await
+        self.reserve_for_searching(self.storage()?.engine.working_bytes(query)).await
+    }
+
+    /// Waits until the engine can work in that much.
+    pub async fn reserve_for_searching(&self, bytes: usize) -> Result<Option<Reservation>, Refusal> {
+        self.reserve(&self.api.pools.searching, bytes).await
     }
 
     /// Waits until that much can be read from storage.

@@ -6,8 +6,9 @@ use percent_encoding::percent_decode_str;
 
 use super::{
     call::Call,
-    handlers::{Answer, about, body, endpoints, failed_imports, lists, sagas},
+    handlers::{Answer, about, body, endpoints, failed_imports, lists, query, sagas},
     openapi::Shape,
+    querying::export,
     refusal::Refusal,
     security::Access,
 };
@@ -37,6 +38,7 @@ macro_rules! routes {
         }),+];
     };
 }
+pub(super) use routes;
 
 routes! {
     /// Links to the main routes
@@ -77,6 +79,15 @@ routes! {
     /// Always empty; for older primaries
     GET "/api/endpoints/known", Read, Nothing => endpoints::known;
 
+    /// Messages that match a query
+    GET "/api/query", Read, Query => query::page;
+    /// How many messages match a query in each interval of time
+    GET "/api/query/histogram", Read, Histogram => query::histogram;
+    /// The most frequent values of a field among the matches of a query
+    GET "/api/query/facets", Read, Facets => query::facets;
+    /// Every message that matches a query, as a file
+    GET "/api/query/export", Read, Export => export::export;
+
     /// Failed imports, newest first
     GET "/api/failed-imports", Read, FailedImports => failed_imports::list;
     /// Deletes the failed imports above an age
@@ -96,19 +107,19 @@ routes! {
 impl Route {
     /// Whether it waits for a turn and ends at the deadline.
     pub fn is_query(&self) -> bool {
-        !matches!(self.shape, Shape::Facts | Shape::Nothing | Shape::Retry)
+        !matches!(self.shape, Shape::Facts | Shape::Nothing | Shape::Retry | Shape::Export)
     }
 
     /// Whether the primary asks it for ServicePulse, and so hides or garbles a refusal.
     pub fn is_asked_by_the_primary(&self) -> bool {
-        self.is_query() && !self.template.starts_with("/api/failed-imports")
+        self.is_query() && !["/api/failed-imports", "/api/query"].iter().any(|own| self.template.starts_with(own))
     }
 }
 
-pub fn find(method: &Method, path: &str) -> Result<(&'static Route, PathValues), Refusal> {
+pub fn find(routes: &'static [Route], method: &Method, path: &str) -> Result<(&'static Route, PathValues), Refusal> {
     let (first, values) =
-        ROUTES.iter().find_map(|route| Some((route, values(route.template, path)?))).ok_or(Refusal::NoSuchRoute)?;
-    let same_path = || ROUTES.iter().filter(|route| route.template == first.template);
+        routes.iter().find_map(|route| Some((route, values(route.template, path)?))).ok_or(Refusal::NoSuchRoute)?;
+    let same_path = || routes.iter().filter(|route| route.template == first.template);
     let allowed = || same_path().map(|route| route.method.as_str()).collect::<Vec<_>>().join(", ");
     Ok((same_path().find(|route| route.method == method).ok_or_else(|| Refusal::WrongMethod(allowed()))?, values))
 }
@@ -117,7 +128,7 @@ pub fn find(method: &Method, path: &str) -> Result<(&'static Route, PathValues),
 fn values(template: &'static str, path: &str) -> Option<PathValues> {
     let mut segments = path.split('/').filter(|segment| !segment.is_empty());
     let mut values = Vec::new();
-    for expected in template.split('/').skip(1) {
+    for expected in template.split('/').filter(|segment| !segment.is_empty()) {
         let segment = percent_decode_str(segments.next()?).decode_utf8_lossy();
         match expected.strip_prefix('{').and_then(|name| name.strip_suffix('}')) {
             Some(name) => values.push((name, segment.into_owned())),
@@ -134,13 +145,15 @@ mod tests {
 
     #[test]
     fn case_and_stray_slashes_are_ignored_and_values_are_decoded() {
-        let (route, values) = find(&Method::GET, "/API//Messages/a%2Fb%20C/body/").unwrap();
+        let (route, values) = find(ROUTES, &Method::GET, "/API//Messages/a%2Fb%20C/body/").unwrap();
         assert_eq!((route.template, values), ("/api/messages/{id}/body", vec![("id", "a/b C".to_owned())]));
     }
 
     #[test]
     fn an_unknown_path_differs_from_a_wrong_method() {
-        assert!(matches!(find(&Method::GET, "/api/messages/x"), Err(Refusal::NoSuchRoute)));
-        assert!(matches!(find(&Method::PUT, "/api/messages"), Err(Refusal::WrongMethod(allowed)) if allowed == "GET"));
+        assert!(matches!(find(ROUTES, &Method::GET, "/api/messages/x"), Err(Refusal::NoSuchRoute)));
+        assert!(
+            matches!(find(ROUTES, &Method::PUT, "/api/messages"), Err(Refusal::WrongMethod(allowed)) if allowed == "GET")
+        );
     }
 }

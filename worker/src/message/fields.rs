@@ -89,6 +89,12 @@ impl Intent {
     /// The names of the intents 1 to 5.
     pub const NAMES: [&str; 5] = ["send", "publish", "subscribe", "unsubscribe", "reply"];
 
+    /// Its name or else its number, and nothing if it is unknown.
+    pub(crate) fn name(self) -> String {
+        let named = (1..).zip(Self::NAMES).find(|&(number, _)| number == self.0);
+        named.map_or_else(|| if self.0 == 0 { String::new() } else { self.0.to_string() }, |(_, name)| name.into())
+    }
+
     fn parse(text: &str) -> Self {
         let named = (1..).zip(Self::NAMES).find(|(_, name)| name.eq_ignore_ascii_case(text.trim()));
         Self(named.map_or_else(|| text.trim().parse().unwrap_or(0), |(number, _)| number))

@@ -34,6 +34,18 @@ pub fn parse_guid(text: &str) -> Option<Uuid> {
     Uuid::try_parse(bare).ok().filter(|_| matches!(bare.len(), 32 | 36))
 }
 
+/// The trace id, in lower case, of a W3C `traceparent` such as `00-TRACE-SPAN-01`.
+pub(crate) fn trace_id(parent: &str) -> Option<String> {
+    let id = parent.trim().split('-').nth(1)?;
+    (id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| id.to_lowercase())
+}
+
+/// The id of the trace that a message is part of. Azure's SDKs use the second header.
+pub(crate) fn trace_of(headers: &Headers) -> Option<String> {
+    let named = |wanted| headers.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+    ["traceparent", "Diagnostic-Id"].into_iter().find_map(|name| trace_id(named(name)?.1))
+}
+
 /// The endpoint that processed a message, as far as ids are concerned.
 pub fn processing_endpoint(headers: &Headers) -> Option<&str> {
     let queue_of = |header| headers.get(header).map(|address| split_address(address).0);

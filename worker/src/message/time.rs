@@ -73,10 +73,16 @@ impl Ticks {
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
         // The wire date's separators go unchecked, so unless it has its odd colon ISO 8601 gets the first try.
-        if text.as_bytes().get(19) == Some(&b':') {
+        if text.len() == 28 && text.as_bytes()[19] == b':' {
             return Self::parse_wire(text);
         }
         Self::parse_iso(text).or_else(|| Self::parse_wire(text))
+    }
+
+    /// The same from a URL, where the `+` of an offset arrives as a space unless the client has encoded it.
+    pub(crate) fn parse_from_url(text: &str) -> Option<Self> {
+        Self::parse(text)
+            .or_else(|| text.rsplit_once(' ').and_then(|(time, offset)| Self::parse(&format!("{time}+{offset}"))))
     }
 
     fn parse_wire(text: &str) -> Option<Self> {

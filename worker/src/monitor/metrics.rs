@@ -107,6 +107,11 @@ impl Metrics {
     }
 }
 
+/// The value of a gauge that has only one series, if it is set. Asking the gauge itself would create that.
+pub(crate) fn reading(gauge: &IntGaugeVec) -> Option<i64> {
+    Some(gauge.collect().first()?.get_metric().first()?.get_gauge().get_value() as i64)
+}
+
 /// Counts as it goes, so that work which takes long shows before it has ended.
 async fn timed<T>(seconds: &Counter, work: impl Future<Output = T>) -> T {
     let mut work = std::pin::pin!(work);

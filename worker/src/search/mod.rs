@@ -1,24 +1,36 @@
 //! Finding records: filter, sort and page in; keys and total out.
 //!
-//! Two engines do that. `splits` builds an index in the workers, and `database` leaves it to the database's own indexes.
+//! A query has a `terms` search, as ServicePulse sends, or an expression of the query `language`.
+//! Two engines answer it. `splits` builds an index in the workers, and `database` leaves it to the database's own indexes.
 
+pub(crate) mod checks;
 pub mod coverage;
 pub mod database;
+pub(crate) mod fetching;
+pub(crate) mod groups;
+pub(crate) mod labels;
+pub mod language;
+pub mod members;
 pub mod rereading;
 pub(crate) mod splits;
 pub mod terms;
 pub mod text;
 mod tokens;
 
-use std::{collections::BTreeMap, ops::RangeInclusive, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::RangeInclusive,
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 use auditorium_contract::choice::SearchEngine;
+pub use auditorium_split::{Aggregation, Bucket, Position};
 use futures::stream::BoxStream;
 use tokio_util::sync::CancellationToken;
 use twox_hash::XxHash3_64;
 
-use self::{rereading::Progress, terms::Search};
+use self::{language::Expression, rereading::Progress, terms::Search};
 pub use crate::compat::{SEARCHABLE_BYTES, worker};
 use crate::{
     message::{fields::Fields, ids::StorageKey, record::Record, time::Ticks},
@@ -65,6 +77,26 @@ pub trait Engine: Send + Sync {
 
     /// One page of the unexpired records that match.
     async fn find(&self, query: &Query) -> Result<Page, Unanswerable>;
+
+    /// The same page, with each match's place in the order.
+    async fn positions(&self, _query: &Query) -> Result<Positions, Unanswerable> {
+        Err(Unanswerable::Unsupported("this search engine does not know the query language".into()))
+    }
+
+    /// The matches among the next `limit` candidates. Unlike a page, that is a bounded amount of work for any query.
+    async fn scan(&self, query: &Query) -> Result<Scanned, Unanswerable> {
+        self.positions(&Query { without_total: true, ..query.clone() }).await.map(|found| Scanned::of(found, query))
+    }
+
+    /// Counts the matches.
+    async fn aggregate(&self, _query: &Query, _aggregation: &Aggregation) -> Result<Counted, Unanswerable> {
+        Err(Unanswerable::Unsupported("this search engine cannot count matches".into()))
+    }
+
+    /// How large the stored messages of each type were when they arrived, as far as the engine knows.
+    async fn bytes_by_type(&self, _deadline: Deadline) -> Result<HashMap<String, u64>, Unanswerable> {
+        Ok(HashMap::new())
+    }
 
     /// How many messages, other than system messages, `endpoint` processed on each of `days` that has any.
     async fn daily_counts(
@@ -117,6 +149,9 @@ pub trait SealedRecords: Send + Sync {
     /// Those that are, in any order.
     fn without_bodies(&self) -> BoxStream<'_, Result<Record, Fault>>;
 
+    /// The same with their bodies, unless those are kept elsewhere.
+    fn with_bodies(&self) -> BoxStream<'_, Result<Record, Fault>>;
+
     /// Where one record was asked for: that, if it is, with its body unless that is kept elsewhere.
     async fn first_with_body(&self) -> Result<Option<Record>, Fault>;
 }
@@ -126,6 +161,8 @@ pub trait SealedRecords: Send + Sync {
 pub struct Query {
     /// Only those with one of these terms.
     pub search: Option<Search>,
+    /// Only those that match this. There is no `search` then.
+    pub expression: Option<Arc<Expression>>,
     /// Only those that this endpoint received, in any case.
     pub endpoint: Option<String>,
     /// Only those of this conversation, in any case.
@@ -134,12 +171,18 @@ pub struct Query {
     pub message_id: Option<IdFilter>,
     /// Only those known to have been sent in this range.
     pub sent: Option<RangeInclusive<Ticks>>,
+    /// Only those that were processed in this range.
+    pub processed: Option<RangeInclusive<Ticks>>,
     /// Leave out NServiceBus's own messages.
     pub without_system_messages: bool,
     /// What orders the matches. Missing values are lowest, and the storage key breaks ties.
     pub sort: Sort,
     /// Lowest first.
     pub ascending: bool,
+    /// The page has only matches that come after this one.
+    pub after: Option<Position>,
+    /// The total is not needed.
+    pub without_total: bool,
     /// How many matches to pass over.
     pub skip: usize,
     /// The most keys to return.
@@ -172,6 +215,23 @@ pub enum Sort {
     MessageId,
 }
 
+impl Sort {
+    /// The one with this name in the API.
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "time_sent" => Self::TimeSent,
+            "processed_at" => Self::ProcessedAt,
+            "critical_time" => Self::CriticalTime,
+            "processing_time" => Self::ProcessingTime,
+            "delivery_time" => Self::DeliveryTime,
+            "message_type" => Self::MessageType,
+            "status" => Self::Status,
+            "message_id" | "id" => Self::MessageId,
+            _ => return None,
+        })
+    }
+}
+
 /// The answer to a [`Query`].
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Page {
@@ -179,6 +239,45 @@ pub struct Page {
     pub keys: Vec<StorageKey>,
     /// How many records match in all.
     pub total: u64,
+    /// What the engine could not look at, if anything.
+    pub gap: Option<Fault>,
+}
+
+/// A [`Page`] that a later query can go on from.
+#[derive(Debug, Clone, Default)]
+pub struct Positions {
+    /// In order.
+    pub page: Vec<Position>,
+    /// How many records match in all, those before the page too.
+    pub total: u64,
+    /// What the engine could not look at, if anything.
+    pub gap: Option<Fault>,
+}
+
+/// What [`Engine::scan`] gives.
+#[derive(Debug, Clone, Default)]
+pub struct Scanned {
+    /// In order. There may be none, even if more follow.
+    pub keys: Vec<StorageKey>,
+    /// The last candidate, unless there are no more.
+    pub last: Option<Position>,
+    /// What the engine could not look at, if anything.
+    pub gap: Option<Fault>,
+}
+
+impl Scanned {
+    /// Where every candidate is a match.
+    fn of(Positions { page, gap, .. }: Positions, query: &Query) -> Self {
+        let last = page.last().filter(|_| page.len() >= query.limit).cloned();
+        Self { keys: page.into_iter().map(|position| StorageKey(position.key)).collect(), last, gap }
+    }
+}
+
+/// What [`Engine::aggregate`] gives.
+#[derive(Debug, Clone, Default)]
+pub struct Counted {
+    /// Those that have a match, by the time of processing divided by the width.
+    pub buckets: BTreeMap<i64, Bucket>,
     /// What the engine could not look at, if anything.
     pub gap: Option<Fault>,
 }

@@ -48,10 +48,7 @@ impl Search {
                 }
                 let (open_start, open_end) = (typed.starts_with('*'), typed.ends_with('*'));
                 let is_stop_word = !is_quoted && STOP_WORDS.iter().any(|word| word.eq_ignore_ascii_case(typed));
-                for text in [bare.to_owned()].into_iter().chain(unescaped_term(bare)) {
-                    let term = Term { tokens: tokens(&text), text, open_start, open_end };
-                    terms.extend((!term.tokens.is_empty()).then_some((term, is_stop_word)));
-                }
+                terms.extend(Term::spellings(bare, open_start, open_end).into_iter().map(|term| (term, is_stop_word)));
             }
         }
         let has_others = terms.iter().any(|(_, is_stop_word)| !is_stop_word);
@@ -61,6 +58,13 @@ impl Search {
 }
 
 impl Term {
+    /// `text` as it is, and without its escapes if it has any. None if it has no token.
+    pub(crate) fn spellings(text: &str, open_start: bool, open_end: bool) -> Vec<Self> {
+        let texts = [text.to_owned()].into_iter().chain(unescaped_term(text));
+        let terms = texts.map(|text| Self { tokens: tokens(&text), text, open_start, open_end });
+        terms.filter(|term| !term.tokens.is_empty()).collect()
+    }
+
     /// Whether it has a wildcard.
     pub fn is_open(&self) -> bool {
         self.open_start || self.open_end

@@ -6,7 +6,7 @@
 
 use std::fmt::Write;
 
-use auditorium_split::ALIAS;
+use auditorium_split::{ALIAS, Pattern};
 use twox_hash::XxHash3_64;
 use unicode_normalization::UnicodeNormalization;
 
@@ -64,6 +64,18 @@ pub fn push_tokens_with_variants(words: &mut String, parts: &mut String, text: &
             }
         }
     }
+}
+
+/// Whether an index of `text` alone, with its variants, would find one of these runs of tokens.
+pub fn has_phrase(text: &str, phrases: &[Vec<Pattern>]) -> bool {
+    let (mut words, mut parts) = (String::new(), String::new());
+    push_tokens_with_variants(&mut words, &mut parts, text);
+    // The empty tokens between two values keep a phrase from spanning them.
+    let tokens: Vec<_> = words.split(' ').chain(parts.split(' ')).collect();
+    let places: Vec<_> = tokens.chunk_by(|_, next| next.starts_with(ALIAS)).collect();
+    let fits =
+        |(pattern, place): (&Pattern, &&[&str])| place.iter().any(|it| pattern.fits(it.trim_start_matches(ALIAS)));
+    phrases.iter().any(|phrase| places.windows(phrase.len()).any(|run| phrase.iter().zip(run).all(fits)))
 }
 
 fn push_parts(parts: &mut String, token: &str) {

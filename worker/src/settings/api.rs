@@ -1,13 +1,14 @@
 //! The settings of the HTTP API and its security.
 
 use auditorium_contract::{
+    choice::SearchSyntax,
     setting::*,
     value::{self, InvalidValue},
 };
 
 use super::{Environment, Result, SECOND, required};
 use crate::api::{
-    ApiSettings,
+    ApiSettings, PageSettings,
     security::{Authentication, Certificate, Proxies, RoleClaims, Web},
 };
 
@@ -28,6 +29,18 @@ pub fn read(environment: &Environment) -> Result<ApiSettings> {
         authentication: authentication(environment)?,
         certificate: environment.flag(HTTPS_ENABLED, false)?.then(|| certificate(environment)).transpose()?,
         web: web(environment)?,
+        syntax: environment.read(SEARCH_SYNTAX, str::parse)?.unwrap_or(SearchSyntax::Simple),
+        page: environment.flag(UI_ENABLED, true)?.then(|| page(environment)).transpose()?,
+        path_prefix: environment.read(PATH_PREFIX, value::path_prefix)?.unwrap_or_default(),
+    })
+}
+
+fn page(environment: &Environment) -> Result<PageSettings> {
+    let scopes = environment.read(UI_SCOPES, |text| value::list(text, |scope| Ok(scope.to_owned())))?;
+    Ok(PageSettings {
+        client_id: environment.text(UI_CLIENT_ID),
+        scopes: scopes.map_or_else(|| "openid profile".into(), |scopes| scopes.join(" ")),
+        trace_url: environment.read(UI_TRACE_URL, value::trace_url)?,
     })
 }
 

@@ -17,14 +17,18 @@ pub(crate) use self::inspection::Inspection;
 use self::{blob_bodies::BlobBodies, ownership::Ownership, repair::Repair};
 use crate::{
     bodies::Blobs,
-    message::{Audit, record::Record},
+    message::{Audit, ids::StorageKey, record::Record},
     monitor::{Component, Fault, Monitor},
     objects::ArchiveSettings,
     search::{
-        Engine, SearchSettings, coverage::Coverage, database::DatabaseEngine, rereading::RecordSource,
+        Engine, Sealed, SearchSettings,
+        coverage::Coverage,
+        database::DatabaseEngine,
+        fetching::{Fetcher, Segments},
+        rereading::RecordSource,
         splits::SplitEngine,
     },
-    store::{DatabaseSettings, Store},
+    store::{DatabaseSettings, Deadline, Store},
 };
 
 /// Where an instance keeps its messages, and how.
@@ -136,6 +140,11 @@ impl Storage {
         }
     }
 
+    /// A way to read many records.
+    pub(crate) fn fetcher(&self, with_bodies: bool, deadline: Deadline) -> Fetcher<'_> {
+        Fetcher { store: &self.store, blobs: self.blobs.as_deref(), segments: self, with_bodies, deadline }
+    }
+
     /// To be called before writing these messages.
     pub(crate) async fn note_blob_bodies(&self, audits: &[Audit]) {
         let records = audits.iter().map(|audit| &audit.record);
@@ -143,5 +152,12 @@ impl Storage {
         if let Some(last_expiry) = last_expiry {
             self.blob_bodies.note(last_expiry).await;
         }
+    }
+}
+
+#[async_trait::async_trait]
+impl Segments for Storage {
+    async fn sealed(&self, keys: &[StorageKey], as_of_now: Option<Deadline>) -> Result<Option<Sealed>, Fault> {
+        self.engine.sealed(keys, as_of_now).await
     }
 }

@@ -1,23 +1,27 @@
 //! Notices another instance on the same database.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, VecDeque},
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
 use auditorium_contract::choice::SearchEngine;
 use mongodb::bson::DateTime;
-use tokio::{sync::Mutex, time::timeout};
+use tokio::{
+    sync::Mutex,
+    time::{Instant, timeout},
+};
 
 use super::StorageSettings;
 use crate::{
-    monitor::{Component, Fault, Monitor, Reason},
+    monitor::{Component, Fault, Monitor, Reason, metrics::reading},
     store::{Store, workers::RunningWorker},
 };
 
 /// A worker has gone once this many looks in a row have seen no renewal. Looks count, so that an outage does not.
 const QUIET_LOOKS: u32 = 6;
+const RENEWALS_IN_A_RATE: usize = 5;
 /// A stopping worker has better uses for its time.
 const LEAVING_TIME: Duration = Duration::from_millis(500);
 
@@ -27,6 +31,8 @@ pub struct Ownership {
     own: RunningWorker,
     /// The lock keeps a renewal from following the removal.
     presence: Mutex<Presence>,
+    /// How many messages it had stored at each of the last renewals.
+    stored: Mutex<VecDeque<(Instant, u64)>>,
     monitor: Arc<Monitor>,
 }
 
@@ -51,9 +57,11 @@ impl Ownership {
             indexed_bodies,
             ingests: settings.ingests,
             troubles: Vec::new(),
+            rate: None,
+            backlog: None,
             renewed_at: DateTime::now(),
         };
-        Self { store, own, presence: Mutex::new(Presence::NotYet), monitor }
+        Self { store, own, presence: Mutex::new(Presence::NotYet), stored: Mutex::default(), monitor }
     }
 
     /// Says that this worker runs, and what is wrong with it.
@@ -68,7 +76,20 @@ impl Ownership {
         }
         let troubles = self.monitor.troubles().into_iter();
         let troubles = troubles.map(|(component, fault)| (component.to_string(), fault.message)).collect();
-        self.store.renew_worker(&RunningWorker { troubles, renewed_at: DateTime::now(), ..self.own.clone() }).await
+        let (rate, backlog) = (self.rate().await, reading(&self.monitor.metrics.queue_backlog));
+        self.store
+            .renew_worker(&RunningWorker { troubles, rate, backlog, renewed_at: DateTime::now(), ..self.own.clone() })
+            .await
+    }
+
+    async fn rate(&self) -> Option<f64> {
+        let (mut earlier, stored) = (self.stored.lock().await, self.monitor.metrics.messages_stored.get());
+        let rate = earlier.front().map(|(at, before)| (stored - before) as f64 / at.elapsed().as_secs_f64().max(1.0));
+        earlier.push_back((Instant::now(), stored));
+        if earlier.len() > RENEWALS_IN_A_RATE {
+            earlier.pop_front();
+        }
+        rate
     }
 
     /// Removes the document, if the database lets it. One that stays is harmless.
@@ -150,6 +171,8 @@ mod tests {
                 engine: "Worker".into(),
                 indexed_bodies: "none".into(),
                 troubles: Vec::new(),
+                rate: None,
+                backlog: None,
                 renewed_at: DateTime::from_millis(millis),
             };
             if renewals.running(&[worker]).is_empty() { '-' } else { '+' }

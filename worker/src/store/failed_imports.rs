@@ -33,18 +33,21 @@ const IDS_AT_ONCE: i64 = 200;
 #[schemars(rename = "FailedImport")]
 pub struct Summary {
     /// The same for every redelivery.
-    id: String,
-    failed_at: Ticks,
+    pub id: String,
+    /// When it was set aside.
+    pub failed_at: Ticks,
     /// `NoProcessingEndpoint`, `BadSagaUpdate`, `Undecodable` or `Unstorable`.
-    reason: String,
+    pub reason: String,
     /// What is wrong with it.
-    error: String,
-    native_id: String,
+    pub error: String,
+    /// The transport's id.
+    pub native_id: String,
     /// Empty without that header.
-    message_id: String,
+    pub message_id: String,
     /// Empty without that header.
-    message_type: String,
-    body_size: i64,
+    pub message_type: String,
+    /// In bytes.
+    pub body_size: i64,
 }
 
 impl Summary {

@@ -17,7 +17,7 @@ pub mod packing;
 mod pending;
 mod product;
 mod records;
-mod sagas;
+pub(crate) mod sagas;
 mod schema;
 mod sharding;
 mod size;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use futures::TryStreamExt;
 use mongodb::{
+    Cursor,
     bson::{Document, RawDocument, RawDocumentBuf, doc, raw::CStr, rawdoc},
     options::Hint,
 };
@@ -22,6 +23,8 @@ use crate::{
 const FIRST_COPY_STANDS: [&CStr; 4] = [ID, EXPIRES_AT, BLOB, BATCH];
 
 const DOCUMENTS_AT_ONCE: i64 = 1000;
+/// With the largest bodies that are kept by default, a reply has 4 MiB.
+const BODIES_AT_ONCE: u32 = 40;
 const BYTES_AT_ONCE: usize = 4 << 20;
 
 impl Store {
@@ -78,6 +81,18 @@ impl Store {
             Ok(documents)
         })
         .await
+    }
+
+    /// Those of these records that exist, undecoded, in any order and with their bodies.
+    pub(crate) async fn records_with_bodies(
+        &self,
+        keys: &[StorageKey],
+        deadline: Deadline,
+    ) -> Result<Cursor<RawDocumentBuf>, Fault> {
+        let filter = doc! {"_id": {"$in": keys.iter().map(|key| binary(key.0)).collect::<Vec<_>>()}};
+        let messages = self.for_queries(MESSAGES);
+        let find = messages.find(filter).projection(projection(&[BODY, BLOB])).batch_size(BODIES_AT_ONCE);
+        Ok(find.max_time(deadline.left()).await?)
     }
 
     /// One record with its body, unless it has expired.

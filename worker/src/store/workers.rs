@@ -21,7 +21,7 @@ const WATCH: Duration = Duration::from_secs(8);
 const STALE: Duration = Duration::from_mins(10);
 
 /// What a worker says of itself.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RunningWorker {
     #[serde(rename = "_id")]
     pub id: String,
@@ -36,6 +36,12 @@ pub struct RunningWorker {
     pub ingests: bool,
     /// What is wrong with it: each component with its message.
     pub troubles: Vec<(String, String)>,
+    /// How many messages it has lately stored in a second.
+    #[serde(default)]
+    pub rate: Option<f64>,
+    /// How many wait in the audit queue, if it knows.
+    #[serde(default)]
+    pub backlog: Option<i64>,
     pub renewed_at: DateTime,
 }
 

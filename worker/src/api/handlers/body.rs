@@ -7,10 +7,10 @@ use axum::{
 
 use bytes::Bytes;
 
-use super::{Answer, Call, answer};
+use super::{Answer, Call, Refusal, answer};
 use crate::{
     api::records::{self, StoredRecord},
-    message::ids::StorageKey,
+    message::{ids::StorageKey, record::Record},
     store::document,
 };
 
@@ -18,17 +18,25 @@ use crate::{
 const INERT: HeaderValue = HeaderValue::from_static("sandbox; default-src 'none'; frame-ancestors 'none'");
 
 pub async fn body(call: &Call) -> Answer {
-    let no_content = || Ok(StatusCode::NO_CONTENT.into_response());
-    let Some(key) = call.path_value("id").and_then(StorageKey::parse) else { return no_content() };
+    let Some(key) = call.path_value("id").and_then(StorageKey::parse) else {
+        return Ok(StatusCode::NO_CONTENT.into_response());
+    };
+    match &whole_record(call, key).await? {
+        Some(record @ Record { body: Some(body), .. }) => inert(body.clone(), record.content_type()),
+        _ => Ok(StatusCode::NO_CONTENT.into_response()),
+    }
+}
+
+/// A record with its body, wherever that is kept. The request has room for the body afterwards.
+pub async fn whole_record(call: &Call, key: StorageKey) -> Result<Option<Record>, Refusal> {
     let storage = call.storage()?;
-    let Some(StoredRecord(stored)) = records::read(call, &[key]).await?.pop() else { return no_content() };
+    let Some(StoredRecord(stored)) = records::read(call, &[key]).await?.pop() else { return Ok(None) };
     let (size, headers) = (document::decode(&stored)?.body_size as usize, stored.as_bytes().len());
     drop(stored);
     call.cover(size, size)?;
     let _reading = call.reserve_for_reading(2 * (size + headers)).await?;
-    let Some(record) = records::with_body(call, key).await? else { return no_content() };
-    let Some(body) = storage.body(&record).await? else { return no_content() };
-    inert(body, record.content_type())
+    let Some(record) = records::with_body(call, key).await? else { return Ok(None) };
+    Ok(Some(Record { body: storage.body(&record).await?, ..record }))
 }
 
 /// Answers with bytes and a content type that came in a message.

@@ -1,7 +1,10 @@
 //! Listing, retrying and deleting failed imports.
 
 use auditorium_contract::value;
-use axum::{http::StatusCode, response::IntoResponse};
+use axum::{
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
 use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::{sync::watch, time::timeout};
@@ -12,6 +15,7 @@ use super::{
     lists::{Header, listed},
 };
 use crate::{
+    api::call::Paging,
     memory::Reservation,
     message::{QueueMessage, headers::name, ids::parse_guid, time::Ticks},
     monitor::{Fault, Reason},
@@ -19,6 +23,7 @@ use crate::{
     store::failed_imports::Summary,
 };
 
+const NONE: Refusal = Refusal::NoSuch("failed import");
 /// What one row of the list takes, as a document and decoded.
 const LARGEST_SUMMARY: usize = 5 << 10;
 
@@ -41,9 +46,14 @@ pub struct Deleted {
 
 pub async fn list(call: &Call) -> Answer {
     let paging = call.paging()?;
-    let _reading = call.reserve_for_reading(paging.size * LARGEST_SUMMARY).await?;
-    let (page, total) = call.storage()?.store.failed_imports(paging.skip(), paging.size, call.deadline).await?;
+    let (page, total) = summaries(call, paging).await?;
     Ok((answer::links(call, paging, total), answer::tagged_json(&page, total)).into_response())
+}
+
+/// One page, and how many there are in all.
+pub async fn summaries(call: &Call, paging: Paging) -> Result<(Vec<Summary>, u64), Refusal> {
+    let _reading = call.reserve_for_reading(paging.size * LARGEST_SUMMARY).await?;
+    Ok(call.storage()?.store.failed_imports(paging.skip(), paging.size, call.deadline).await?)
 }
 
 pub async fn details(call: &Call) -> Answer {
@@ -61,7 +71,27 @@ pub async fn body(call: &Call) -> Answer {
     )
 }
 
+/// Whether a retry has ended, and how far it has come.
+pub struct Retry {
+    pub has_ended: bool,
+    pub tally: Tally,
+}
+
+impl Retry {
+    fn answer(self) -> Response {
+        (if self.has_ended { StatusCode::OK } else { StatusCode::ACCEPTED }, answer::json(&self.tally)).into_response()
+    }
+}
+
 pub async fn retry_one(call: &Call) -> Answer {
+    start_one(call).await.map(Retry::answer)
+}
+
+pub async fn retry_all(call: &Call) -> Answer {
+    start_all(call).await.map(Retry::answer)
+}
+
+pub async fn start_one(call: &Call) -> Result<Retry, Refusal> {
     size(call).await?;
     let (id, turn) = (id(call)?, call.api.retrying_one.clone());
     let work = async move |run: Reimport| {
@@ -71,32 +101,35 @@ pub async fn retry_one(call: &Call) -> Answer {
     retry(call, work).await
 }
 
-pub async fn retry_all(call: &Call) -> Answer {
-    let alone = call.api.retrying.clone().try_lock_owned().map_err(|_| Refusal::Conflict("a retry is under way"))?;
+pub async fn start_all(call: &Call) -> Result<Retry, Refusal> {
+    let alone =
+        call.api.retrying.clone().try_lock_owned().map_err(|_| Refusal::Conflict("a retry is under way".into()))?;
     retry(call, |run| async move { run.all().await.inspect(|()| drop(alone)) }).await
 }
 
 /// The work outlasts the request, which at its deadline answers 202 with the progress so far.
-async fn retry<F>(call: &Call, work: impl FnOnce(Reimport) -> F) -> Answer
+async fn retry<F>(call: &Call, work: impl FnOnce(Reimport) -> F) -> Result<Retry, Refusal>
 where
     F: Future<Output = Result<(), Fault>> + Send + 'static,
 {
     let (writer, instance) = (call.writer()?.clone(), &call.api.instance);
     if writer.outbox.is_none() && instance.forwards {
-        return Err(Refusal::Conflict("a retried message must be forwarded, so this worker needs ConnectionString"));
+        return Err(Refusal::Conflict(
+            "a retried message must be forwarded, so this worker needs ConnectionString".into(),
+        ));
     }
     let (tally, seen) = watch::channel(Tally::default());
     let working = tokio::spawn(work(Reimport { writer, keeping: instance.keeping, tally }));
-    let status = match timeout(call.deadline.left(), working).await {
-        Ok(outcome) => outcome.map_err(|error| Fault::new(Reason::Error, error)).flatten().map(|()| StatusCode::OK)?,
-        Err(_) => StatusCode::ACCEPTED,
+    let has_ended = match timeout(call.deadline.left(), working).await {
+        Ok(outcome) => outcome.map_err(|error| Fault::new(Reason::Error, error)).flatten().map(|()| true)?,
+        Err(_) => false,
     };
-    Ok((status, answer::json(&*seen.borrow())).into_response())
+    Ok(Retry { has_ended, tally: *seen.borrow() })
 }
 
 pub async fn delete_one(call: &Call) -> Answer {
     match call.storage()?.store.delete_failed_imports(&[id(call)?]).await? {
-        0 => Err(Refusal::NoSuchFailedImport),
+        0 => Err(NONE),
         deleted => Ok(answer::json(&Deleted { deleted })),
     }
 }
@@ -114,22 +147,21 @@ pub async fn delete_old(call: &Call) -> Answer {
 }
 
 fn id(call: &Call) -> Result<String, Refusal> {
-    call.path_value("id").and_then(parse_guid).map(|id| id.to_string()).ok_or(Refusal::NoSuchFailedImport)
+    call.path_value("id").and_then(parse_guid).map(|id| id.to_string()).ok_or(NONE)
 }
 
 async fn size(call: &Call) -> Result<usize, Refusal> {
-    call.storage()?.store.failed_import_size(&id(call)?, call.deadline).await?.ok_or(Refusal::NoSuchFailedImport)
+    call.storage()?.store.failed_import_size(&id(call)?, call.deadline).await?.ok_or(NONE)
 }
 
 /// With the memory that reading it takes.
-async fn find(call: &Call) -> Result<(Summary, QueueMessage, Option<Reservation>), Refusal> {
+pub async fn find(call: &Call) -> Result<(Summary, QueueMessage, Option<Reservation>), Refusal> {
     let size = size(call).await?;
     if size > SMALL_FAILED_IMPORT {
         // Beforehand, so that it is not read only to be dropped for lack of room.
         call.cover(size, size)?;
     }
     let reading = call.reserve_for_reading(2 * size).await?;
-    let (summary, message) =
-        call.storage()?.store.failed_import(&id(call)?).await?.ok_or(Refusal::NoSuchFailedImport)?;
+    let (summary, message) = call.storage()?.store.failed_import(&id(call)?).await?.ok_or(NONE)?;
     Ok((summary, message, reading))
 }

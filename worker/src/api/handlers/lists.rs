@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, io::Write};
 
+use auditorium_contract::choice::SearchSyntax;
 use axum::response::IntoResponse;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -11,17 +12,22 @@ use crate::{
     api::{
         array::{Array, Element, unwritable},
         limits::{DEEPEST_ROW, LONGEST_SEARCH},
-        opened,
+        opened, querying,
         records::{self, StoredRecord},
     },
     message::{
         fields::{Fields, unique_message_id},
         headers::Headers,
+        ids::parse_guid,
         record::Record,
         time::Ticks,
     },
-    monitor::{Component, Fault},
-    search::{Page, Query, Sort, terms::Search},
+    monitor::Fault,
+    search::{
+        Page, Query, Sort,
+        language::{self, Expression, IdKind},
+        terms::Search,
+    },
     store::document,
 };
 
@@ -49,7 +55,7 @@ pub fn listed(headers: &Headers) -> Vec<Header<'_>> {
 }
 
 impl<'a> Message<'a> {
-    fn of(record: &'a Record) -> Self {
+    pub fn of(record: &'a Record) -> Self {
         Self {
             id: unique_message_id(&record.headers),
             fields: Fields::of(record),
@@ -76,7 +82,13 @@ pub async fn messages(call: &Call) -> Answer {
 
 pub async fn search(call: &Call) -> Answer {
     let text = call.path_value("keyword").or(call.text("q")).unwrap_or("");
-    paged(call, Query { search: parse_search(text)?, ..sorted(call) }).await
+    // ServicePulse opens a message by this route, and an id such as `host:5` would be another query.
+    let may_be_id = call.api.settings.syntax == SearchSyntax::Query && call.path_value("keyword").is_some();
+    let by_id = || querying::matching(call, Expression::Id(IdKind::Message, vec![text.trim().to_lowercase()]));
+    if may_be_id && parse_guid(text).is_none() && call.find(&by_id()).await.is_ok_and(|page| page.total > 0) {
+        return paged(call, Query { expression: by_id().expression, ..sorted(call) }).await;
+    }
+    paged(call, searching(call, text)?).await
 }
 
 pub async fn conversation(call: &Call) -> Answer {
@@ -85,30 +97,27 @@ pub async fn conversation(call: &Call) -> Answer {
 
 /// ServicePulse's "All Messages".
 pub async fn messages2(call: &Call) -> Answer {
-    let time = |name| call.read(name, "a date and time such as 2026-03-14T09:00:00Z", parse_time);
+    let time = |name| call.read(name, "a date and time such as 2026-03-14T09:00:00Z", Ticks::parse_from_url);
     let (from, to) = (time("from")?, time("to")?);
     let query = Query {
-        search: call.text("q").map(parse_search).transpose()?.flatten(),
         endpoint: call.text("endpoint_name").map(str::to_owned),
         sent: from.or(to).map(|_| from.unwrap_or_default()..=to.unwrap_or(Ticks::MAX)),
         without_system_messages: call.text("q").is_none(),
         limit: call.page_size("page_size")?.unwrap_or(0),
-        ..sorted(call)
+        ..call.text("q").map_or_else(|| Ok(sorted(call)), |text| searching(call, text))?
     };
     list(call, call.find(&query).await?).await
 }
 
-fn parse_search(text: &str) -> Result<Option<Search>, Refusal> {
+/// A search that is empty finds nothing, in either syntax.
+fn searching(call: &Call, text: &str) -> Result<Query, Refusal> {
+    if call.api.settings.syntax == SearchSyntax::Query && !text.trim().is_empty() {
+        return Ok(Query { expression: Some(language::parse(text)?.into()), ..sorted(call) });
+    }
     match text.chars().nth(LONGEST_SEARCH) {
         Some(_) => Err(Refusal::PastLimit(format!("a search may have at most {LONGEST_SEARCH} characters"))),
-        None => Ok(Search::parse(text)),
+        None => Ok(Query { search: Search::parse(text), ..sorted(call) }),
     }
-}
-
-/// An offset's `+` arrives as a space unless the client has encoded it.
-fn parse_time(text: &str) -> Option<Ticks> {
-    Ticks::parse(text)
-        .or_else(|| text.rsplit_once(' ').and_then(|(time, offset)| Ticks::parse(&format!("{time}+{offset}"))))
 }
 
 async fn paged(call: &Call, query: Query) -> Answer {
@@ -131,37 +140,21 @@ async fn paged(call: &Call, query: Query) -> Answer {
 async fn list(call: &Call, page: Page) -> Answer {
     let rows = Array { before: "[".into(), elements: records::read(call, &page.keys).await?, after: "]" };
     let response = rows.answer(page.total).await?;
-    let gap = page.gap.or_else(|| call.api.monitor.trouble(Component::Search));
-    let gap = gap.map(|gap| [("auditorium-incomplete", gap.message)]);
-    Ok((gap, response).into_response())
+    Ok((answer::incomplete(querying::gap(call, page.gap)), response).into_response())
 }
 
+/// Exact spellings only, because the primary re-sorts each page by the same rule.
 fn sorted(call: &Call) -> Query {
     let (sort, ascending) =
-        (call.text("sort").and_then(sort).unwrap_or_default(), call.text("direction") == Some("asc"));
+        (call.text("sort").and_then(Sort::named).unwrap_or_default(), call.text("direction") == Some("asc"));
     Query { sort, ascending, deadline: call.deadline, ..Query::default() }
 }
 
 /// False for a value that stands for the default only because it is unknown.
 pub fn is_understood(parameter: &str, value: &str) -> bool {
     match parameter {
-        "sort" => sort(value).is_some(),
+        "sort" => Sort::named(value).is_some(),
         "direction" => ["asc", "desc"].contains(&value),
         _ => true,
     }
-}
-
-/// Exact spellings only, because the primary re-sorts each page by the same rule.
-fn sort(name: &str) -> Option<Sort> {
-    Some(match name {
-        "time_sent" => Sort::TimeSent,
-        "processed_at" => Sort::ProcessedAt,
-        "critical_time" => Sort::CriticalTime,
-        "processing_time" => Sort::ProcessingTime,
-        "delivery_time" => Sort::DeliveryTime,
-        "message_type" => Sort::MessageType,
-        "status" => Sort::Status,
-        "message_id" | "id" => Sort::MessageId,
-        _ => return None,
-    })
 }

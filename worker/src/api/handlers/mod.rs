@@ -5,6 +5,7 @@ pub mod body;
 pub mod endpoints;
 pub mod failed_imports;
 pub mod lists;
+pub mod query;
 pub mod sagas;
 
 use axum::response::Response;

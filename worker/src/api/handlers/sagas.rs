@@ -6,13 +6,14 @@ use axum::{http::StatusCode, response::IntoResponse};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::value::RawValue;
+use uuid::Uuid;
 
 use super::{Answer, Call, Refusal, answer};
 use crate::{
     api::array::{Array, Element, unwritable},
     message::{ids::parse_guid, saga_update::Change},
     monitor::{Fault, Reason},
-    store::LARGEST_ANSWER,
+    store::{LARGEST_ANSWER, sagas::History},
 };
 
 /// A history past this many bytes is expected to fill an answer.
@@ -45,15 +46,20 @@ impl Element for StoredChange {
     }
 }
 
-pub async fn history(call: &Call) -> Answer {
+/// The saga that the request names, and its history.
+pub async fn read(call: &Call) -> Result<(Uuid, History), Refusal> {
     let id =
         call.path_value("id").and_then(parse_guid).ok_or(Refusal::BadRequest("a saga's id must be a GUID".into()))?;
     let store = &call.storage()?.store;
     // How large a reply of the database will be cannot be known, so sagas are read one at a time.
-    let reading = call.reserve_for_reading(LARGEST_ANSWER).await?;
+    let _reading = call.reserve_for_reading(LARGEST_ANSWER).await?;
     let expected = |bytes| if bytes < LONG_HISTORY { LONG_HISTORY } else { LARGEST_ANSWER };
     let history = store.saga_history_within(id, call.deadline, |bytes| call.cover(bytes, expected(bytes))).await?;
-    drop(reading);
+    Ok((id, history))
+}
+
+pub async fn history(call: &Call) -> Answer {
+    let (id, history) = read(call).await?;
     if history.changes.is_empty() {
         return Ok((StatusCode::NO_CONTENT, answer::total_count(0)).into_response());
     }

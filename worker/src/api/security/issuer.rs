@@ -1,17 +1,20 @@
-//! The token issuer's name and keys, from its OpenID Connect discovery document.
+//! The token issuer's name, keys and endpoints, from its OpenID Connect discovery document.
 
 use std::{
     sync::{Arc, Mutex},
     time::Duration,
 };
 
+use auditorium_contract::value;
 use jsonwebtoken::{AlgorithmFamily, DecodingKey, jwk::Jwk};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::time::Instant;
+use url::Url;
 
 use super::Authentication;
 use crate::{
+    api::refusal::Refusal,
     lock,
     monitor::{Component, Fault, Monitor, Reason},
     net::tls::{TlsFiles, Verify},
@@ -32,6 +35,7 @@ pub struct Issuer {
 
 pub struct Keys {
     pub issuer: String,
+    endpoints: Endpoints,
     keys: Vec<(Option<String>, DecodingKey)>,
     fetched_at: Instant,
 }
@@ -47,6 +51,27 @@ impl Keys {
 struct Discovery {
     issuer: String,
     jwks_uri: String,
+    #[serde(flatten)]
+    endpoints: Endpoints,
+}
+
+/// Only the page's sign-in needs these.
+#[derive(Deserialize)]
+struct Endpoints {
+    authorization_endpoint: Option<String>,
+    token_endpoint: Option<String>,
+}
+
+/// The answer to a request for a token.
+#[derive(Deserialize)]
+struct Grant {
+    access_token: Option<String>,
+    error: Option<String>,
+    error_description: Option<String>,
+}
+
+pub fn unreachable() -> Refusal {
+    Refusal::Unavailable("the token's issuer cannot be reached; the worker's log has the cause".into())
 }
 
 #[derive(Deserialize)]
@@ -87,7 +112,7 @@ impl Issuer {
     }
 
     pub async fn fetch(&self) -> Result<Keys, Fault> {
-        let Discovery { issuer, jwks_uri } = self.get(&self.discovery_url).await?;
+        let Discovery { issuer, jwks_uri, endpoints } = self.get(&self.discovery_url).await?;
         let KeySet { keys } = self.get(&jwks_uri).await?;
         let read = |key| {
             let key = Jwk::deserialize(key).ok()?;
@@ -95,7 +120,32 @@ impl Issuer {
             let public = DecodingKey::from_jwk(&key).ok().filter(|key| key.family() != AlgorithmFamily::Hmac)?;
             Some((key.common.key_id, public))
         };
-        Ok(Keys { issuer, keys: keys.iter().filter_map(read).collect(), fetched_at: Instant::now() })
+        Ok(Keys { issuer, endpoints, keys: keys.iter().filter_map(read).collect(), fetched_at: Instant::now() })
+    }
+
+    /// Where a browser goes to sign in.
+    pub async fn authorization_endpoint(&self) -> Result<Url, Refusal> {
+        self.endpoint("authorization_endpoint", |it| &it.authorization_endpoint).await
+    }
+
+    /// Trades the code that a browser has brought back for an access token.
+    pub async fn redeem(&self, form: &[(&str, &str)]) -> Result<String, Refusal> {
+        let endpoint = self.endpoint("token_endpoint", |it| &it.token_endpoint).await?;
+        let answer = async { self.http.post(endpoint).form(form).send().await?.json::<Grant>().await };
+        let grant = answer.await.map_err(|error| {
+            tracing::warn!("cannot get a token from the issuer: {:#}", anyhow::Error::from(error));
+            unreachable()
+        })?;
+        let cause = grant.error_description.or(grant.error).unwrap_or_default();
+        grant.access_token.ok_or_else(|| Refusal::Unauthorized(format!("the issuer gives no token: {cause:.500}")))
+    }
+
+    async fn endpoint(&self, name: &str, pick: fn(&Endpoints) -> &Option<String>) -> Result<Url, Refusal> {
+        let keys = self.keys(None).await.ok_or_else(unreachable)?;
+        let url = pick(&keys.endpoints).as_deref().and_then(|url| value::http_url(url).ok());
+        url.ok_or_else(|| {
+            Refusal::Unavailable(format!("the issuer's discovery document has no {name}, so nobody can sign in"))
+        })
     }
 
     async fn get<T: DeserializeOwned>(&self, url: &str) -> Result<T, Fault> {

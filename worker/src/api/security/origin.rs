@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use axum::http::{HeaderMap, Uri, header, uri::Authority};
+use axum::http::{HeaderMap, HeaderValue, Uri, header, uri::Authority};
 use ipnet::IpNet;
 
 /// Whose `X-Forwarded-` headers are believed.
@@ -58,6 +58,15 @@ impl Origin {
             authority: authorities.next().unwrap_or(Authority::from_static("localhost")),
             prefix: prefix.map(|prefix| prefix.path().trim_end_matches('/').to_owned()).unwrap_or_default(),
             client: forwarded("x-forwarded-for").and_then(address).unwrap_or(peer),
+        }
+    }
+
+    /// Whether a browser made the request for a page of another origin. Over plain HTTP, browsers send only `Origin`.
+    pub(in crate::api) fn is_another_site(&self, headers: &HeaderMap) -> bool {
+        let authority_of = |origin: &HeaderValue| Uri::try_from(origin.as_bytes()).ok()?.into_parts().authority;
+        match headers.get("sec-fetch-site") {
+            Some(site) => site != "same-origin" && site != "none",
+            None => headers.get(header::ORIGIN).is_some_and(|it| authority_of(it).as_ref() != Some(&self.authority)),
         }
     }
 

@@ -7,7 +7,7 @@ use jsonwebtoken::{Validation, errors::ErrorKind};
 use serde_json::Value;
 use url::Url;
 
-use super::issuer::Issuer;
+use super::issuer::{self, Issuer};
 use crate::{
     api::refusal::Refusal,
     monitor::{Fault, Monitor},
@@ -59,7 +59,7 @@ pub enum Access {
 }
 
 /// Whoever made a request.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Caller {
     /// The most that they may do.
     pub access: Access,
@@ -85,7 +85,7 @@ impl Caller {
 /// Admits or refuses requests.
 pub struct Guard {
     settings: Authentication,
-    issuer: Issuer,
+    pub(in crate::api) issuer: Issuer,
 }
 
 impl Guard {
@@ -106,7 +106,18 @@ impl Guard {
         route: &str,
         needed: Access,
     ) -> Result<Caller, Refusal> {
-        let claims = self.claims(headers).await?;
+        let token = bearer_token(headers).ok_or(Refusal::Unauthorized("send a bearer token".into()))?;
+        self.admit_token(token, client, route, needed).await
+    }
+
+    pub(in crate::api) async fn admit_token(
+        &self,
+        token: &str,
+        client: IpAddr,
+        route: &str,
+        needed: Access,
+    ) -> Result<Caller, Refusal> {
+        let claims = self.claims(token).await?;
         let Some(names) = &self.settings.roles else { return Ok(Caller::UNRESTRICTED) };
         let text = |name: &str| {
             let missing = || Refusal::Unauthorized(format!("the token lacks the claim {name}"));
@@ -120,17 +131,10 @@ impl Guard {
         if allowed { Ok(caller) } else { Err(Refusal::Forbidden(role)) }
     }
 
-    async fn claims(&self, headers: &HeaderMap) -> Result<Value, Refusal> {
+    async fn claims(&self, token: &str) -> Result<Value, Refusal> {
         let invalid = |why: &str| Refusal::Unauthorized(why.into());
-        let authorization =
-            headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.trim().split_once(' '));
-        let (_, token) = authorization
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-            .ok_or(invalid("send a bearer token"))?;
         let header = jsonwebtoken::decode_header(token.trim()).map_err(|_| invalid("the token is no JWT"))?;
-        let unknown =
-            || Refusal::Unavailable("the token's issuer cannot be reached; the worker's log has the cause".into());
-        let keys = self.issuer.keys(header.kid.as_deref()).await.ok_or_else(unknown)?;
+        let keys = self.issuer.keys(header.kid.as_deref()).await.ok_or_else(issuer::unreachable)?;
 
         let mut rules = Validation::new(header.alg);
         let Authentication { audience, checks_issuer, checks_lifetime, .. } = &self.settings;
@@ -158,6 +162,11 @@ impl Guard {
         }
         Err(invalid("the token is not signed by the issuer"))
     }
+}
+
+pub(in crate::api) fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.trim().split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(token)
 }
 
 /// A claim's own name may hold dots, as a URL does.

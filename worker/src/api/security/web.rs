@@ -5,7 +5,7 @@ use std::{net::SocketAddr, sync::Arc};
 use axum::{
     Router,
     extract::{ConnectInfo, Request, State},
-    http::{Extensions, HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version, header},
+    http::{Extensions, HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version, header},
     middleware::{Next, from_fn_with_state},
     response::{IntoResponse, Redirect, Response},
 };
@@ -32,6 +32,21 @@ pub struct Web {
     pub redirect_port: Option<u16>,
 }
 
+impl Web {
+    /// Whether the page that made a request, if one did, may call the API.
+    ///
+    /// A browser sends a plain `POST` without asking first, so CORS alone would hide only its answer.
+    pub(in crate::api) fn admits(&self, headers: &HeaderMap, origin: &Origin) -> bool {
+        let is_listed =
+            |listed: &Vec<String>| listed.iter().any(|it| headers.get(header::ORIGIN).is_some_and(|own| own == it));
+        self.allowed_origins.as_ref().is_none_or(is_listed) || !origin.is_another_site(headers)
+    }
+}
+
+/// Marks an answer of the page, which no other site may read, whatever it may do with the API.
+#[derive(Clone, Copy)]
+pub struct Private;
+
 pub fn wrap(router: Router, api: Arc<Api>) -> Router {
     let compression = CompressionLayer::new()
         .quality(CompressionLevel::Fastest)
@@ -41,7 +56,9 @@ pub fn wrap(router: Router, api: Arc<Api>) -> Router {
 
 fn is_text(_: StatusCode, _: Version, headers: &HeaderMap, _: &Extensions) -> bool {
     let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or("");
-    ["json", "xml", "text/plain"].iter().any(|text| content_type.contains(text))
+    ["json", "xml", "text/plain", "text/html", "text/css", "text/csv", "text/javascript"]
+        .iter()
+        .any(|text| content_type.contains(text))
 }
 
 fn has_compressor(_: StatusCode, _: Version, _: &HeaderMap, extensions: &Extensions) -> bool {
@@ -75,6 +92,13 @@ fn cors(web: &Web) -> CorsLayer {
         )
 }
 
+/// `None` unless there is a prefix, and the path starts with all of it.
+fn without_prefix(uri: &Uri, prefix: &str) -> Option<Uri> {
+    let rest = uri.path_and_query()?.as_str().strip_prefix(prefix).filter(|_| !prefix.is_empty())?;
+    let is_whole = rest.is_empty() || rest.starts_with(['/', '?']);
+    format!("/{}", rest.trim_start_matches('/')).parse().ok().filter(|_| is_whole)
+}
+
 async fn outermost(
     State(api): State<Arc<Api>>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
@@ -82,7 +106,11 @@ async fn outermost(
     next: Next,
 ) -> Response {
     let (web, serves_tls) = (&api.settings.web, api.settings.certificate.is_some());
-    let origin = Origin::of(request.headers(), peer.ip(), serves_tls, &web.proxies);
+    let mut origin = Origin::of(request.headers(), peer.ip(), serves_tls, &web.proxies);
+    if let Some(uri) = without_prefix(request.uri(), &api.settings.path_prefix) {
+        *request.uri_mut() = uri;
+        origin.prefix.clone_from(&api.settings.path_prefix);
+    }
     let (is_secure, is_preflight) = (origin.is_secure, request.method() == Method::OPTIONS);
     if is_secure {
         // The size of a compressed answer can give away its secrets, even when it is encrypted.
@@ -100,6 +128,9 @@ async fn outermost(
             next.run(request).await
         }
     };
+    if response.extensions().get::<Private>().is_some() {
+        response.headers_mut().remove(header::ACCESS_CONTROL_ALLOW_ORIGIN);
+    }
     if is_preflight && response.status() == StatusCode::OK {
         *response.status_mut() = StatusCode::NO_CONTENT;
     }

@@ -31,6 +31,9 @@ pub fn without_search(query: &Query, now: Ticks) -> Document {
     if let Some(sent) = &query.sent {
         filter.insert(TIME_SENT, doc! {"$gte": sent.start().count(), "$lte": sent.end().count()});
     }
+    if let Some(processed) = &query.processed {
+        filter.insert(PROCESSED_AT, doc! {"$gte": processed.start().count(), "$lte": processed.end().count()});
+    }
     filter
 }
 
@@ -41,22 +44,27 @@ pub fn by_text(search: &Search) -> Result<Document, Unanswerable> {
             "SearchEngine=Database finds only whole words; search without *, or use SearchEngine=Worker".into(),
         ));
     }
-    let words = |tokens: &mut dyn Iterator<Item = &String>| {
-        let spelled = tokens.map(|token| {
-            let mut word = String::new();
-            push_word(&mut word, token);
-            word
-        });
-        spelled.collect::<Vec<_>>().join(" ")
-    };
     // A phrase's longest token is likely to be its rarest.
-    let mut rarest = search.terms.iter().filter_map(|term| term.tokens.iter().max_by_key(|token| token.len()));
-    let mut filter = doc! {"$text": {"$search": words(&mut rarest)}};
+    let rarest = search.terms.iter().filter_map(|term| term.tokens.iter().max_by_key(|token| token.len()));
+    let mut filter = doc! {"$text": {"$search": words(rarest)}};
     if search.terms.iter().any(|term| term.tokens.len() > 1) {
-        let phrases: Vec<_> = search.terms.iter().map(|term| words(&mut term.tokens.iter())).collect();
-        filter.insert(WORDS, doc! {"$regex": format!("(^| )({}) ", phrases.join("|"))});
+        filter.insert(WORDS, doc! {"$regex": phrase_pattern(&search.terms)});
     }
     Ok(filter)
+}
+
+/// A regular expression that the stored words match if they have any of these terms.
+pub fn phrase_pattern(terms: &[Term]) -> String {
+    format!("(^| )({}) ", Vec::from_iter(terms.iter().map(|term| words(term.tokens.iter()))).join("|"))
+}
+
+fn words<'a>(tokens: impl Iterator<Item = &'a String>) -> String {
+    let spelled = tokens.map(|token| {
+        let mut word = String::new();
+        push_word(&mut word, token);
+        word
+    });
+    spelled.collect::<Vec<_>>().join(" ")
 }
 
 /// Looks the search up as message, conversation and saga ids. Also says whether it can be nothing else.

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use auditorium_split::Value;
 use futures::TryStreamExt;
 use mongodb::{
     Collection, Cursor,
@@ -13,7 +14,7 @@ use super::layout::sort_field;
 use crate::{
     message::ids::StorageKey,
     monitor::Fault,
-    search::{Page, Query, Sort},
+    search::{Page, Position, Query, Sort},
     store::document,
 };
 
@@ -24,14 +25,6 @@ pub struct Matches<'a> {
     /// The index that serves the filter. A text search takes no hint.
     pub hint: Option<Hint>,
     pub query: &'a Query,
-}
-
-/// A match's place in the order, as the database compares it.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Place {
-    number: Option<i64>,
-    text: Option<String>,
-    key: StorageKey,
 }
 
 impl Matches<'_> {
@@ -67,7 +60,8 @@ impl Matches<'_> {
     /// The union with the matches in another collection: both are read in order and merged, holding only the page.
     pub async fn page_with(&self, other: &Self) -> Result<Page, Fault> {
         let (mut ours, mut theirs) = tokio::try_join!(self.sorted(0, None), other.sorted(0, None))?;
-        let (mut our_next, mut their_next) = (self.next_place(&mut ours).await?, self.next_place(&mut theirs).await?);
+        let (mut our_next, mut their_next) =
+            (self.next_position(&mut ours).await?, self.next_position(&mut theirs).await?);
         let mut page = Page::default();
         loop {
             let (order, key) = match (&our_next, &their_next) {
@@ -80,14 +74,14 @@ impl Matches<'_> {
                 }
             };
             if page.total >= self.query.skip as u64 && page.keys.len() < self.query.limit {
-                page.keys.push(key);
+                page.keys.push(StorageKey(key));
             }
             page.total += 1;
             if order.is_le() {
-                our_next = self.next_place(&mut ours).await?;
+                our_next = self.next_position(&mut ours).await?;
             }
             if order.is_ge() {
-                their_next = self.next_place(&mut theirs).await?;
+                their_next = self.next_position(&mut theirs).await?;
             }
         }
     }
@@ -101,6 +95,9 @@ impl Matches<'_> {
     }
 
     async fn count(&self) -> Result<u64, Fault> {
+        if self.query.without_total {
+            return Ok(0);
+        }
         let options = CountOptions::builder().hint(self.hint.clone()).max_time(self.query.deadline.left()).build();
         Ok(self.collection.count_documents(self.filter.clone()).with_options(options).await?)
     }
@@ -119,8 +116,8 @@ impl Matches<'_> {
         Ok(self.collection.find(self.filter.clone()).with_options(options.build()).await?)
     }
 
-    async fn next_place(&self, cursor: &mut Cursor<RawDocumentBuf>) -> Result<Option<Place>, Fault> {
-        cursor.advance().await?.then(|| place(cursor.current())).transpose()
+    async fn next_position(&self, cursor: &mut Cursor<RawDocumentBuf>) -> Result<Option<Position>, Fault> {
+        cursor.advance().await?.then(|| position(cursor.current())).transpose()
     }
 
     fn order(&self) -> Document {
@@ -130,11 +127,10 @@ impl Matches<'_> {
 }
 
 /// The projection has left only the sort's field in `q`.
-fn place(found: &RawDocument) -> Result<Place, Fault> {
-    let value = found.get_document("q")?.iter().flatten().next().map(|(_, value)| value);
-    Ok(Place {
-        number: value.and_then(RawBsonRef::as_i64),
-        text: value.and_then(RawBsonRef::as_str).map(str::to_owned),
-        key: document::key(found)?,
-    })
+pub fn position(found: &RawDocument) -> Result<Position, Fault> {
+    let value = match found.get_document("q")?.iter().flatten().next() {
+        Some((_, RawBsonRef::String(text))) => Value::Text(text.as_bytes().into()),
+        other => Value::Number(other.and_then(|(_, value)| value.as_i64()).unwrap_or(i64::MIN)),
+    };
+    Ok(Position { value, key: document::key(found)?.0 })
 }

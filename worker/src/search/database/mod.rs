@@ -1,8 +1,10 @@
 //! The engine that lets MongoDB's own indexes answer. Without its text index, it is the engine `None`.
 
+mod expression;
 mod filter;
 mod layout;
 mod matches;
+mod querying;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -17,11 +19,10 @@ use mongodb::{
     options::Hint,
 };
 
-use self::{layout::*, matches::Matches};
+use self::layout::*;
 use super::{
-    Engine, Page, Query, SearchSettings, Unanswerable, name_hash,
+    Aggregation, Counted, Engine, Page, Positions, Query, SearchSettings, Unanswerable, name_hash,
     rereading::{Progress, RecordSource},
-    terms::Search,
     text,
 };
 use crate::{
@@ -137,44 +138,6 @@ impl DatabaseEngine {
         });
         (encode(Some(&words)), apart)
     }
-
-    async fn search_text(&self, mut messages: Matches<'_>, search: &Search) -> Result<Page, Unanswerable> {
-        messages.filter.extend(filter::by_text(search)?);
-        messages.hint = None;
-        let bodies = Matches {
-            collection: self.store.for_queries(BODY_TEXT),
-            filter: messages.filter.clone(),
-            hint: None,
-            ..messages
-        };
-        // Not the present mode but what is stored decides, as the mode may have changed.
-        let any_apart = bodies.collection.find_one(Document::new()).max_time(messages.query.deadline.left()).await;
-        Ok(if any_apart?.is_some() {
-            self.count("two_phases");
-            messages.page_with(&bodies).await?
-        } else {
-            self.count("one_phase");
-            if self.store.server.pages_by_facet() { messages.page_by_facet().await? } else { messages.page().await? }
-        })
-    }
-
-    async fn search_ids(&self, mut messages: Matches<'_>, search: &Search, why: &str) -> Result<Page, Unanswerable> {
-        let (filter, are_ids) = filter::by_id(search);
-        messages.hint = Some(self.hint(id_index()));
-        let known = messages.collection.find_one(filter.clone()).max_time(messages.query.deadline.left());
-        if !are_ids && known.await?.is_none() {
-            let refusal =
-                format!("{why}, so only message, conversation and saga ids are found, and no message has this id");
-            return Err(Unanswerable::Unsupported(refusal));
-        }
-        self.count("ids");
-        messages.filter.extend(filter);
-        Ok(messages.page().await?)
-    }
-
-    fn count(&self, method: &str) {
-        self.source.monitor.metrics.searches.with_label_values(&[method]).inc();
-    }
 }
 
 #[async_trait]
@@ -210,18 +173,15 @@ impl Engine for DatabaseEngine {
     }
 
     async fn find(&self, query: &Query) -> Result<Page, Unanswerable> {
-        let matches = Matches {
-            collection: self.store.for_queries(MESSAGES),
-            filter: filter::without_search(query, Ticks::now()),
-            hint: Some(self.hint(if query.conversation.is_some() { id_index() } else { list_index() })),
-            query,
-        };
-        match (&query.search, self.text_index()) {
-            (None, _) => Ok(matches.page().await?),
-            (Some(search), _) if search.terms.is_empty() => Ok(Page::default()),
-            (Some(search), Ok(_)) => self.search_text(matches, search).await,
-            (Some(search), Err(why)) => self.search_ids(matches, search, why).await,
-        }
+        self.find_page(query).await
+    }
+
+    async fn positions(&self, query: &Query) -> Result<Positions, Unanswerable> {
+        self.find_positions(query).await
+    }
+
+    async fn aggregate(&self, query: &Query, aggregation: &Aggregation) -> Result<Counted, Unanswerable> {
+        self.count_by_period(query, aggregation).await
     }
 
     async fn daily_counts(

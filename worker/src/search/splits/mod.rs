@@ -12,6 +12,8 @@
 
 mod archive;
 mod background;
+mod compiling;
+mod judging;
 mod ledger;
 #[cfg(test)]
 mod model;
@@ -23,7 +25,7 @@ mod searching;
 mod writing;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     ops::RangeInclusive,
     sync::{Arc, Mutex},
     time::Duration,
@@ -45,7 +47,7 @@ use self::{
     row::Indexed,
 };
 use super::{
-    Engine, Page, Query, Sealed, SearchSettings, Unanswerable,
+    Aggregation, Counted, Engine, Page, Positions, Query, Scanned, Sealed, SearchSettings, Unanswerable,
     rereading::{Progress, RecordSource},
 };
 use crate::{
@@ -70,7 +72,9 @@ pub struct SplitEngine {
     pages: Arc<Pages>,
     searcher_context: Arc<SearcherContext>,
     archive: Arc<dyn Archive>,
-    catalogue: CatalogueCache,
+    catalogue: Arc<CatalogueCache>,
+    /// Where queries read records. The model has none.
+    source: Option<RecordSource>,
     inbox: Inbox,
     current_session: watch::Sender<Option<Arc<SessionState>>>,
     /// The batches whose intents are no longer needed.
@@ -160,12 +164,13 @@ impl SplitEngine {
             ledger: Arc::new(MongoLedger::new(source.store.clone())),
             pages: Arc::new(MongoPages::new(source.store.clone())),
             archive: Arc::new(MongoArchive::new(store.for_background(Component::Archive), archive.cloned())),
-            records: Arc::new(MongoRecords { store, source }),
+            records: Arc::new(MongoRecords { store, source: source.clone() }),
         };
         let limits =
             MemoryLimits { builder: monitor.budget.builder.max(SMALLEST_BUILDER), merge: monitor.budget.merge };
         let after = archive.map_or(Duration::from_hours(1), |archive| archive.after);
-        Ok(Self::on(backend, settings, limits, SealingPolicy { after, retention, memory: limits.merge }, monitor))
+        let sealing = SealingPolicy { after, retention, memory: limits.merge };
+        Ok(Self { source: Some(source), ..Self::on(backend, settings, limits, sealing, monitor) })
     }
 
     fn on(
@@ -184,7 +189,8 @@ impl SplitEngine {
         }
         Self {
             searcher_context: Arc::new(SearcherContext::new(pages.clone(), settings.cache_size / 3)),
-            catalogue: CatalogueCache::new(archive.clone(), pages.clone()),
+            catalogue: CatalogueCache::new(archive.clone(), pages.clone()).into(),
+            source: None,
             archive,
             inbox: Inbox::new(monitor.clone()),
             current_session: watch::Sender::new(None),
@@ -245,6 +251,22 @@ impl Engine for SplitEngine {
         self.find_page(query).await
     }
 
+    async fn positions(&self, query: &Query) -> Result<Positions, Unanswerable> {
+        self.find_positions(query).await
+    }
+
+    async fn scan(&self, query: &Query) -> Result<Scanned, Unanswerable> {
+        self.scan_candidates(query).await
+    }
+
+    async fn aggregate(&self, query: &Query, aggregation: &Aggregation) -> Result<Counted, Unanswerable> {
+        self.count_matches(query, aggregation).await
+    }
+
+    async fn bytes_by_type(&self, deadline: Deadline) -> Result<HashMap<String, u64>, Unanswerable> {
+        Ok(self.search(deadline, None, |searcher| searcher.bytes_by_type()).await?.0)
+    }
+
     async fn daily_counts(
         &self,
         endpoint: &str,
@@ -269,11 +291,7 @@ impl Engine for SplitEngine {
     }
 
     async fn sealed(&self, keys: &[StorageKey], as_of_now: Option<Deadline>) -> Result<Option<Sealed>, Fault> {
-        let catalogue = match as_of_now {
-            Some(deadline) => self.catalogue.current(&*self.ledger, deadline).await?.1,
-            None => self.catalogue.latest(),
-        };
-        Ok(sealed::look_up(&catalogue, keys))
+        sealed::look_up(&self.catalogue, &*self.ledger, keys, as_of_now).await
     }
 
     fn working_bytes(&self, query: &Query) -> usize {

@@ -9,7 +9,7 @@ use crate::{
         time::Ticks,
     },
     search::{
-        NO_TIME, sortable, text,
+        NO_TIME, labels, sortable, text,
         tokens::{push_tokens, push_tokens_with_variants},
     },
 };
@@ -57,5 +57,8 @@ pub fn row_of(record: &Record, fields: &Fields, indexed: Indexed) -> Row {
         tags: tags.into_iter().flatten().map(Tag::hash).collect(),
         numbers: Number::OF_RECORDS.map(number),
         texts: [sortable(fields.message_type.unwrap_or("")), sortable(&fields.message_id)],
+        labels: labels::of(record, fields),
+        bytes: record.body_size
+            + record.headers.iter().map(|(name, value)| (name.len() + value.len()) as u64).sum::<u64>(),
     }
 }

@@ -7,12 +7,14 @@ use futures::{StreamExt, TryStreamExt, stream, stream::BoxStream};
 
 use super::{
     SplitEngine,
-    archive::{Catalogue, record, unreadable},
+    archive::{Catalogue, CatalogueCache, record, unreadable},
+    ledger::Ledger,
 };
 use crate::{
     message::{ids::StorageKey, record::Record, time::Ticks},
     monitor::{Component, Fault},
     search::{Sealed, SealedRecords},
+    store::Deadline,
 };
 
 const SEGMENTS_AT_ONCE: usize = 8;
@@ -55,9 +57,19 @@ async fn held_in(candidates: &[(Arc<Segment>, Vec<Key>)]) -> Result<HashSet<Key>
 /// Some keys, by the segments that may have them.
 struct Lookup(Vec<(Arc<Segment>, Vec<Key>)>);
 
-pub fn look_up(catalogue: &Catalogue, keys: &[StorageKey]) -> Option<Sealed> {
-    let candidates = candidates(catalogue, keys.iter().map(|key| key.0), Ticks::now());
-    (!candidates.is_empty()).then(|| Box::new(Lookup(candidates)) as _)
+/// As [`Engine::sealed`](crate::search::Engine::sealed).
+pub async fn look_up(
+    cache: &CatalogueCache,
+    ledger: &dyn Ledger,
+    keys: &[StorageKey],
+    as_of_now: Option<Deadline>,
+) -> Result<Option<Sealed>, Fault> {
+    let catalogue = match as_of_now {
+        Some(deadline) => cache.current(ledger, deadline).await?.1,
+        None => cache.latest(),
+    };
+    let candidates = candidates(&catalogue, keys.iter().map(|key| key.0), Ticks::now());
+    Ok((!candidates.is_empty()).then(|| Box::new(Lookup(candidates)) as _))
 }
 
 #[async_trait::async_trait]
@@ -69,6 +81,12 @@ impl SealedRecords for Lookup {
     fn without_bodies(&self) -> BoxStream<'_, Result<Record, Fault>> {
         let each: Vec<_> = self.0.iter().map(|(segment, keys)| segment.heads(keys.clone())).collect();
         let blocks = stream::iter(each).flatten_unordered(SEGMENTS_AT_ONCE).map_err(unreadable);
+        blocks.map_ok(|block| stream::iter(block.into_iter().map(record::decode))).try_flatten().boxed()
+    }
+
+    fn with_bodies(&self) -> BoxStream<'_, Result<Record, Fault>> {
+        let each: Vec<_> = self.0.iter().map(|(segment, keys)| segment.records(keys.clone())).collect();
+        let blocks = stream::iter(each).flatten().map_err(unreadable);
         blocks.map_ok(|block| stream::iter(block.into_iter().map(record::decode))).try_flatten().boxed()
     }
 

@@ -9,17 +9,25 @@ use crate::message::limits::SEARCHABLE_BYTES;
 
 /// The searchable text of `bytes`. `content_type` is in lower case.
 pub fn text<'a>(bytes: &'a [u8], content_type: &str) -> Cow<'a, str> {
+    decoded(bytes, content_type).unwrap_or_else(|| {
+        let start = &bytes[..bytes.len().min(SEARCHABLE_BYTES)];
+        binary::strings(start, as_utf8(start, start.len() < bytes.len())).into()
+    })
+}
+
+/// The same, unless they are not text.
+pub fn decoded<'a>(bytes: &'a [u8], content_type: &str) -> Option<Cow<'a, str>> {
     let start = &bytes[..bytes.len().min(SEARCHABLE_BYTES)];
     let (utf8, has_controls) = (as_utf8(start, start.len() < bytes.len()), binary::has_controls(start));
     // Labels often say `us-ascii` or `utf-16` over what .NET wrote as UTF-8, and no other charset's text passes for it.
     if let Some(text) = utf8.filter(|_| !has_controls) {
-        return text.trim_start_matches('\u{feff}').into();
+        return Some(text.trim_start_matches('\u{feff}').into());
     }
     let marked = Encoding::for_bom(bytes).map(|(encoding, _)| encoding);
     match marked.or_else(|| named_in_type(content_type)).or_else(|| named_in_xml(bytes)).unwrap_or(UTF_8) {
-        encoding if encoding == UTF_8 && has_controls => binary::strings(start, utf8).into(),
-        encoding if encoding == UTF_16LE || encoding == UTF_16BE => encoding.decode(bytes).0,
-        encoding => encoding.decode(start).0,
+        encoding if encoding == UTF_8 && has_controls => None,
+        encoding if encoding == UTF_16LE || encoding == UTF_16BE => Some(encoding.decode(bytes).0),
+        encoding => Some(encoding.decode(start).0),
     }
 }
 

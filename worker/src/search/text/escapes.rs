@@ -62,7 +62,7 @@ fn push_json(plain: &mut String, mut text: &str, is_whole: bool, layers: usize) 
 }
 
 /// Where the closing quote is, or the end of a text that is cut off.
-fn end_of_string(text: &str) -> usize {
+pub fn end_of_string(text: &str) -> usize {
     let mut is_escaped = false;
     let is_end = |byte| {
         let is_end = byte == b'"' && !is_escaped;
@@ -73,7 +73,7 @@ fn end_of_string(text: &str) -> usize {
 }
 
 /// A parser would refuse the whole string for one bad escape, or for a cut. This keeps the rest.
-fn unescaped(mut string: &str) -> String {
+pub fn unescaped(mut string: &str) -> String {
     let mut plain = String::with_capacity(string.len());
     while let Some(start) = string.find('\\') {
         plain.push_str(&string[..start]);

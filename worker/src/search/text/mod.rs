@@ -6,7 +6,7 @@ mod binary;
 mod charset;
 mod compression;
 mod encoded_data;
-mod escapes;
+pub(super) mod escapes;
 
 use std::borrow::Cow;
 
@@ -46,6 +46,15 @@ pub fn body(record: &Record) -> Option<Cow<'_, str>> {
     let text = then(text, |text| escapes::json(text, kind.contains("json")));
     let text = then(text, |text| escapes::xml(text, kind.contains("xml") || kind.contains("html")));
     Some(then(text, encoded_data::without)).filter(|text| !text.is_empty())
+}
+
+/// The start of the body as it was written, with its escapes. `None` if it is not kept, or is not text.
+pub(crate) fn decoded_body(record: &Record) -> Option<Cow<'_, str>> {
+    let kind = record.headers.get(name::CONTENT_TYPE).unwrap_or("").to_lowercase();
+    match unpacked(record)? {
+        Cow::Borrowed(bytes) => charset::decoded(bytes, &kind),
+        Cow::Owned(bytes) => charset::decoded(&bytes, &kind).map(|text| text.into_owned().into()),
+    }
 }
 
 /// Whether the body says that it is compressed. If so, its size says little about the size of its text.

@@ -95,6 +95,7 @@ impl<'a> Checker<'a> {
                     filters: Vec::new(),
                     context,
                     now: 0,
+                    judge: None,
                     is_cancelled: Box::new(|| false),
                 };
                 let all = searcher.find(&SplitQuery { limit: split.rows, ..SplitQuery::default() }).unwrap();
