@@ -34,6 +34,7 @@ pub trait Child:
     + Serialize
     + DeserializeOwned
     + Send
+    + Sync
     + 'static
 {
 }
@@ -45,6 +46,7 @@ impl<K> Child for K where
         + Serialize
         + DeserializeOwned
         + Send
+        + Sync
         + 'static
 {
 }
@@ -89,7 +91,9 @@ impl<K: Child> ChildClient<K> {
     pub async fn apply(&self, instance: &Instance, live: Option<K>, mut desired: K) -> Result<K, Health> {
         let (kind, name) = (K::kind(&()), desired.name_any());
         let key = ObjectRef::new(&name).within(instance.namespace());
-        let (sent, before) = (fingerprint(&desired), live.as_ref().map(fingerprint));
+        // Others add annotations too, so only those that are sent can be compared.
+        let (sent, before) =
+            (hash(&json!([fingerprint(&desired), desired.annotations()])), live.as_ref().map(fingerprint));
         let last = self.last_applies().get(&key).copied();
         let count = |object: &K| json!(object)["spec"]["replicas"].as_i64();
         let is_scaled = live.as_ref().is_some_and(|live| count(live) != count(&desired));
@@ -127,7 +131,20 @@ impl<K: Child> ChildClient<K> {
     /// Deletes the instance's child called `name`, if it has one.
     pub async fn remove(&self, instance: &Instance, name: &str) -> Result<(), Health> {
         let cached = self.cache.get(&ObjectRef::new(name).within(instance.namespace()));
-        let Some(live) = cached.filter(|live| check_ownership(instance, &**live).is_ok()) else { return Ok(()) };
+        self.delete(instance, name, cached.as_deref()).await
+    }
+
+    /// The same for a kind that is not in the cache. If the operator may not read the kind, it has made none either.
+    pub async fn remove_unwatched(&self, instance: &Instance, name: &str) -> Result<(), Health> {
+        match self.api(instance).get(name).await {
+            Ok(live) => self.delete(instance, name, Some(&live)).await,
+            Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => Ok(()),
+            Err(error) => Err(api_error("read", &K::kind(&()), name, &error)),
+        }
+    }
+
+    async fn delete(&self, instance: &Instance, name: &str, live: Option<&K>) -> Result<(), Health> {
+        let Some(live) = live.filter(|live| check_ownership(instance, *live).is_ok()) else { return Ok(()) };
         let only_this =
             DeleteParams::background().preconditions(Preconditions { uid: live.uid(), resource_version: None });
         let kind = K::kind(&());
@@ -172,9 +189,14 @@ async fn update<K: Child>(api: &Api<K>, desired: &K) -> Result<K, kube::Error> {
 
 /// Covers everything that the operator sets, and nothing that changes by itself, such as the status.
 fn fingerprint<K: Child>(object: &K) -> u64 {
-    let (metadata, mut hasher) = (object.meta(), DefaultHasher::new());
+    let metadata = object.meta();
     let identity = (&metadata.uid, metadata.generation, &metadata.labels, &metadata.owner_references);
-    json!([identity, json!(object)["spec"]]).hash(&mut hasher);
+    hash(&json!([identity, json!(object)["spec"]]))
+}
+
+fn hash(value: &serde_json::Value) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
     hasher.finish()
 }
 

@@ -23,6 +23,7 @@ use serde::de::DeserializeOwned;
 use crate::{
     apply::{Child, ChildClient},
     children::WorkerImage,
+    expose::Exposer,
     instance::{Instance, PerInstance},
     metrics::Metrics,
     names::{MANAGED_BY, MANAGER},
@@ -57,9 +58,19 @@ pub async fn run(scope: Scope, image: WorkerImage, metrics: Arc<Metrics>) -> any
     let scraper = Scraper::new().context("cannot set up the client that reads the workers' metrics")?;
     let observers = Arc::new(Observers { pods, scraper, reconcile_requests, running: PerInstance::default() });
     let (client, states) = (scope.client, PerInstance::default());
-    let queues = PerInstance::default();
-    let context =
-        Arc::new(Context { client, image, deployments, services, budgets, observers, states, queues, metrics });
+    let (queues, exposer) = (PerInstance::default(), Exposer::new(&client));
+    let context = Arc::new(Context {
+        client,
+        image,
+        deployments,
+        services,
+        budgets,
+        exposer,
+        observers,
+        states,
+        queues,
+        metrics,
+    });
 
     let instance_changes = instance_changes.inspect_ok({
         let (context, instances) = (context.clone(), instances.clone());
@@ -119,7 +130,7 @@ impl Scope {
         }
     }
 
-    fn watch_children<K: Child + Sync>(&self) -> (ChildClient<K>, Triggers) {
+    fn watch_children<K: Child>(&self) -> (ChildClient<K>, Triggers) {
         let (cache, changes) = self.watch::<K>(only_ours());
         (ChildClient::new(self.client.clone(), cache), trigger_owners(changes.touched_objects(), (), ()).boxed())
     }

@@ -18,6 +18,7 @@
 //! state          what is kept of an instance between reconciles
 //! observe     *  the scraping of pods
 //! secrets     *  whether Secrets exist, and have changed
+//! expose      *  the Ingress and the HTTPRoute
 //! apply       *  the reading and writing of children
 //! events      *  the publishing of Events
 //! children       the objects that an instance owns
@@ -37,6 +38,7 @@ mod children;
 mod conditions;
 pub mod controller;
 mod events;
+mod expose;
 #[cfg(test)]
 mod fixtures;
 mod health;

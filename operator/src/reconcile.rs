@@ -17,6 +17,7 @@ use crate::{
     apply::{ChildClient, api_error},
     children::{self, Role, WorkerImage},
     conditions, events,
+    expose::Exposer,
     health::{self, Health, HealthReason},
     instance::{Instance, PerInstance},
     metrics::Metrics,
@@ -41,6 +42,7 @@ pub struct Context {
     pub deployments: ChildClient<Deployment>,
     pub services: ChildClient<Service>,
     pub budgets: ChildClient<PodDisruptionBudget>,
+    pub exposer: Exposer,
     pub observers: Arc<Observers>,
     pub states: PerInstance<InstanceState>,
     /// The queue that each instance drains.
@@ -54,6 +56,8 @@ impl Context {
         self.deployments.forget_deleted();
         self.services.forget_deleted();
         self.budgets.forget_deleted();
+        self.exposer.forget_all();
+        self.exposer.tidied.forget_deleted(instances);
         self.observers.running.forget_deleted(instances);
         self.states.forget_deleted(instances);
         self.queues.forget_deleted(instances);
@@ -125,8 +129,9 @@ async fn apply_children(instance: &mut Arc<Instance>, context: &Context) -> Resu
     // What no pod can report.
     let deployments = std::iter::once(&ingest).chain(&api).filter_map(|pods| pods.deployment.as_ref());
     let shared_queue = plan.queue.as_ref().and_then(|queue| queue.shared_with_others(instance, &context.queues));
-    let troubles =
-        deployments.filter_map(failure::of_deployment).chain(shared_queue).chain(plan.warning.clone()).collect();
+    let mut troubles: Vec<_> = deployments.filter_map(failure::of_deployment).chain(shared_queue).collect();
+    troubles.extend(plan.warning.clone().into_iter().chain(plan.exposure.warning()));
+    troubles.extend(context.exposer.apply(instance, &plan.exposure).await);
 
     let (state, choice) = choose_replicas(instance, &plan, ingest.deployment.as_ref(), troubles, context).await?;
     let (deployment, mut health) = ingest.apply(instance, &plan, choice.decision.replicas, context).await?;
@@ -134,7 +139,7 @@ async fn apply_children(instance: &mut Arc<Instance>, context: &Context) -> Resu
     let api = api.zip(plan.api_replicas).map(|(api, replicas)| api.apply(instance, &plan, replicas, context));
     let api = OptionFuture::from(api).await.transpose()?;
     let desired = children::service(instance, service.as_ref(), api.as_ref().map(|(pods, _)| pods));
-    context.services.apply(instance, service, desired).await?;
+    context.services.apply(instance, service, children::with_protocol(desired, &plan)).await?;
     if let Some((_, api_health)) = api {
         health = health.or_worse(api_health);
     } else {

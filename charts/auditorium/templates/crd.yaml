@@ -94,6 +94,13 @@ spec:
                         required:
                         - name
                         type: object
+                      clientId:
+                        description: The id of a public client at the issuer, with which the page signs people in. Its redirect URI is the page's address, followed by `signed-in`.
+                        maxLength: 255
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must not be empty
+                          rule: self.trim() != ''
                       requireHttpsMetadata:
                         description: If false, the issuer may use plain HTTP.
                         type: boolean
@@ -103,6 +110,11 @@ spec:
                       rolesClaim:
                         description: The token's claim that holds the roles, or a dotted path to it, such as `realm_access.roles`. The default is roles.
                         type: string
+                      scopes:
+                        description: The scopes that the page asks for, so that its token names the audience. The default is openid and profile.
+                        items:
+                          type: string
+                        type: array
                       subjectIdClaim:
                         description: The claim that identifies the caller in the log. The default is sub.
                         type: string
@@ -123,7 +135,7 @@ spec:
                     - authority
                     type: object
                   cors:
-                    description: Which sites may call the API from a browser. The default is any.
+                    description: Which sites may call the API from a browser. The default is any, or none if there is an `ingress` or an `httpRoute`.
                     properties:
                       allowedOrigins:
                         description: The origins that may call, such as https://pulse.example.com. An empty list allows none.
@@ -143,6 +155,84 @@ spec:
                           type: string
                         type: array
                     type: object
+                  httpRoute:
+                    description: If present, an HTTPRoute of the Gateway API leads to the page and the API. Set `authentication` too.
+                    properties:
+                      gatewayRef:
+                        description: The Gateway that the route attaches to.
+                        properties:
+                          name:
+                            description: Its name.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be the name of a Gateway: lower-case letters, digits, dashes and dots'
+                              rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                          namespace:
+                            description: Its namespace. The default is the instance's.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be the name of a namespace: lower-case letters, digits, dashes and dots'
+                              rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                          sectionName:
+                            description: The name of one of its listeners. The default is all of them.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be the name of a listener: lower-case letters, digits, dashes and dots'
+                              rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                        required:
+                        - name
+                        type: object
+                      host:
+                        description: The host name that people open, such as audit.example.com. The default is every name that the Gateway listens on.
+                        maxLength: 255
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must not be empty
+                          rule: self.trim() != ''
+                    required:
+                    - gatewayRef
+                    type: object
+                  ingress:
+                    description: If present, an Ingress leads to the page and the API. Set `authentication` too.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations for the Ingress, such as cert-manager.io/cluster-issuer.
+                        type: object
+                      className:
+                        description: One of the classes that `kubectl get ingressclasses` lists. The default is the cluster's default class.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be the name of a class: lower-case letters, digits, dashes and dots'
+                          rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                      host:
+                        description: The host name that people open, such as audit.example.com.
+                        maxLength: 255
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must not be empty
+                          rule: self.trim() != ''
+                      tlsSecretRef:
+                        description: A kubernetes.io/tls Secret with a certificate for the host. If present, the Ingress serves HTTPS.
+                        properties:
+                          name:
+                            description: The name of a Secret in the instance's namespace.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be the name of a Secret: lower-case letters, digits, dashes and dots'
+                              rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                        required:
+                        - name
+                        type: object
+                    required:
+                    - host
+                    type: object
                   maxConcurrentQueries:
                     description: How many queries one pod runs at once. The default is 8. Must be 1 to 64.
                     format: int64
@@ -151,6 +241,9 @@ spec:
                     - message: must be 1 to 64
                       rule: self >= 1 && self <= 64
                     maximum: 4294967295
+                  pathPrefix:
+                    description: A path such as /audit, under which the Ingress or the HTTPRoute has the page and the API. The pods answer both with it and without it.
+                    type: string
                   queryTimeout:
                     description: How long a query may take before it is stopped, both in the worker and in the database. The default is 30s. Must be a duration from 100ms to 1h, such as 30s.
                     x-kubernetes-int-or-string: true
@@ -205,6 +298,12 @@ spec:
                         - name
                         type: object
                     type: object
+                  traceUrl:
+                    description: The address of a trace in your tracing tool, such as `https://jaeger.example.com/trace/{traceId}`. The page links each message's trace to it.
+                    type: string
+                  ui:
+                    description: If false, the pods do not serve the page at `/`, on which people search and read messages. The default is true.
+                    type: boolean
                 type: object
               archive:
                 description: When older messages are sealed into large segments, and where those are kept. It needs storage format 2 and the search engine Worker.
@@ -662,6 +761,9 @@ spec:
                   rebuild:
                     description: Any text or number, such as today's date. Each new value rebuilds the search index once.
                     x-kubernetes-int-or-string: true
+                  syntax:
+                    description: With Query, ServicePulse's search box takes the query language. With Simple, which is the default, any one of the words must match, as in ServiceControl. Must be one of Simple, Query, in any letter case.
+                    type: string
                 type: object
               storageFormat:
                 description: The format in which messages are stored. If it is not set, a new database gets the newest, and an existing one keeps its own. Raising it converts what is stored, and cannot be undone. Must be 1 to 2.

@@ -4,7 +4,7 @@ use auditorium_contract::setting::{CONCURRENT_QUERIES_RANGE, QUERY_TIMEOUT_RANGE
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{CaSecretRef, Scalar, SecretRef, rules};
+use crate::{CaSecretRef, HttpRoute, Ingress, Scalar, SecretRef, rules};
 
 /// The HTTP API.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -23,13 +23,31 @@ pub struct Api {
     #[schemars(transform = rules::within(CONCURRENT_QUERIES_RANGE))]
     pub max_concurrent_queries: Option<u32>,
 
+    /// If false, the pods do not serve the page at `/`, on which people search and read messages. The default is true.
+    pub ui: Option<bool>,
+
+    /// The address of a trace in your tracing tool, such as `https://jaeger.example.com/trace/{traceId}`. The page links
+    /// each message's trace to it.
+    pub trace_url: Option<String>,
+
+    /// If present, an Ingress leads to the page and the API. Set `authentication` too.
+    pub ingress: Option<Ingress>,
+
+    /// If present, an HTTPRoute of the Gateway API leads to the page and the API. Set `authentication` too.
+    pub http_route: Option<HttpRoute>,
+
+    /// A path such as /audit, under which the Ingress or the HTTPRoute has the page and the API. The pods answer both
+    /// with it and without it.
+    pub path_prefix: Option<String>,
+
     /// If present, requests need an OpenID Connect bearer token.
     pub authentication: Option<Authentication>,
 
     /// HTTPS, served by the pods or by a proxy in front of them.
     pub tls: Option<Tls>,
 
-    /// Which sites may call the API from a browser. The default is any.
+    /// Which sites may call the API from a browser. The default is any, or none if there is an `ingress` or an
+    /// `httpRoute`.
     pub cors: Option<Cors>,
 
     /// Which callers may use X-Forwarded headers to give a request's original address, host and scheme, as a proxy
@@ -47,6 +65,14 @@ pub struct Authentication {
     /// The audience that a token must name, the same as the primary's.
     #[schemars(transform = rules::not_blank)]
     pub audience: String,
+
+    /// The id of a public client at the issuer, with which the page signs people in. Its redirect URI is the page's
+    /// address, followed by `signed-in`.
+    #[schemars(transform = rules::not_blank)]
+    pub client_id: Option<String>,
+
+    /// The scopes that the page asks for, so that its token names the audience. The default is openid and profile.
+    pub scopes: Option<Vec<String>>,
 
     /// The Secret key that holds the certificate authorities to trust for the issuer, as PEM.
     pub ca_secret_ref: Option<CaSecretRef>,

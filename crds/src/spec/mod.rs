@@ -3,6 +3,7 @@
 #![allow(clippy::duplicated_attributes, reason = "clippy takes printer columns of one type for duplicates")]
 
 mod api;
+mod exposure;
 mod identity;
 mod ingestion;
 mod pods;
@@ -18,7 +19,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::{api::*, identity::*, ingestion::*, pods::*, secrets::*, storage::*, transport::*};
+pub use self::{api::*, exposure::*, identity::*, ingestion::*, pods::*, secrets::*, storage::*, transport::*};
 use crate::{AuditInstanceStatus, Scalar, rules};
 
 /// Which queue to drain, where to store its messages, and how fast.

@@ -1,7 +1,7 @@
 //! Where messages go, and how they are found.
 
 use auditorium_contract::{
-    choice::{ArchiveType, BodyStorageType, Product, SearchEngine},
+    choice::{ArchiveType, BodyStorageType, Product, SearchEngine, SearchSyntax},
     setting::{ARCHIVE_AFTER_RANGE, WRITE_TIMEOUT_RANGE},
     tuning::BODY_BATCH_TIMEOUT_RANGE,
 };
@@ -157,11 +157,16 @@ pub struct Search {
 
     /// Any text or number, such as today's date. Each new value rebuilds the search index once.
     pub rebuild: Option<Scalar>,
+
+    /// With Query, ServicePulse's search box takes the query language. With Simple, which is the default, any one of the
+    /// words must match, as in ServiceControl.
+    #[schemars(transform = rules::choice(SearchSyntax::NAMES))]
+    pub syntax: Option<String>,
 }
 
 impl Default for Search {
     fn default() -> Self {
-        Self { engine: SearchEngine::Worker.to_string(), bodies: true, cache_size: None, rebuild: None }
+        Self { engine: SearchEngine::Worker.to_string(), bodies: true, cache_size: None, rebuild: None, syntax: None }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod budget;
 mod deployment;
+mod exposure;
 mod pod;
 mod service;
 
@@ -9,10 +10,11 @@ use std::collections::BTreeMap;
 
 pub use budget::budget;
 pub use deployment::deployment;
+pub use exposure::{HttpRoute, http_route, ingress};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReference};
 use kube::{Resource, api::ObjectMeta};
 pub use pod::{WorkerImage, secrets_digest};
-pub use service::{api_url, service};
+pub use service::{api_url, service, with_protocol};
 
 use crate::{
     instance::Instance,

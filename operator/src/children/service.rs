@@ -38,6 +38,15 @@ pub fn service(instance: &Instance, live: Option<&Service>, api_pods: Option<&De
     Service { metadata: super::metadata(instance, Role::Ingest), spec: Some(spec), status: None }
 }
 
+/// Tells an Ingress controller or a Gateway that the pods serve only HTTPS.
+pub fn with_protocol(mut service: Service, plan: &Plan) -> Service {
+    let is_exposed = plan.exposure.ingress.is_some() || plan.exposure.http_route.is_some();
+    for port in service.spec.iter_mut().flat_map(|spec| spec.ports.iter_mut().flatten()) {
+        port.app_protocol = (is_exposed && plan.serves_tls).then(|| "https".into());
+    }
+    service
+}
+
 pub fn api_url(instance: &Instance, plan: &Plan) -> String {
     let scheme = if plan.serves_tls { "https" } else { "http" };
     // The ServiceControl primary removes every `/api` from an address, also that of `//api-audit`. A user name, which
@@ -64,6 +73,16 @@ mod tests {
             assert_eq!((base.host_str(), base.path()), (Some(&*format!("{name}.shop.svc")), "/"));
         }
         assert_eq!(api_url(&fixtures::instance(json!({})), &plan), "http://sales.shop.svc:44444/api");
+    }
+
+    #[test]
+    fn the_port_says_https_only_for_pods_that_serve_it_and_are_exposed() {
+        let (tls, ingress) = (json!({"secretRef": {"name": "tls"}}), json!({"host": "a.example.com"}));
+        let protocols = [json!({"tls": tls}), json!({"ingress": ingress}), json!({"tls": tls, "ingress": ingress})].map(|api| {
+            let plan = fixtures::plan(json!({"api": api})).unwrap();
+            json!(with_protocol(service(&fixtures::instance(json!({})), None, None), &plan))["spec"]["ports"][0]["appProtocol"].take()
+        });
+        assert_eq!(protocols, [json!(null), json!(null), json!("https")]);
     }
 
     #[test]

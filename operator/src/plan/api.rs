@@ -2,7 +2,7 @@
 
 use auditorium_contract::{
     setting::*,
-    value::{InvalidValue, http_url, network, origin},
+    value::{InvalidValue, http_url, network, origin, path_prefix, trace_url},
 };
 use auditorium_crds::{Api, Authentication, Tls};
 
@@ -12,13 +12,21 @@ use crate::instance::InvalidSpec;
 pub fn set_api(env: &mut Environment, api: Api) -> Result<(), InvalidSpec> {
     env.set_optional(QUERY_TIMEOUT, read_duration("api.queryTimeout", api.query_timeout, QUERY_TIMEOUT_RANGE)?);
     env.set_optional(MAX_CONCURRENT_QUERIES, api.max_concurrent_queries);
+    env.set_optional(UI_ENABLED, api.ui);
+    env.set_optional(UI_TRACE_URL, read_optional("api.traceUrl", api.trace_url, trace_url)?);
+    env.set_optional(
+        PATH_PREFIX,
+        read_optional("api.pathPrefix", api.path_prefix, path_prefix)?.filter(|it| !it.is_empty()),
+    );
     if let Some(authentication) = api.authentication {
         set_authentication(env, authentication)?;
     }
     if let Some(tls) = api.tls {
         set_tls(env, tls);
     }
-    if let Some(origins) = api.cors.and_then(|cors| cors.allowed_origins) {
+    // Or any site that somebody has open could use their browser to reach the instance.
+    let is_exposed = api.ingress.is_some() || api.http_route.is_some();
+    if let Some(origins) = api.cors.and_then(|cors| cors.allowed_origins).or(is_exposed.then(Vec::new)) {
         env.set(ALLOW_ANY_ORIGIN, false);
         env.set(ALLOWED_ORIGINS, read_list("api.cors.allowedOrigins", &origins, origin)?);
     }
@@ -40,6 +48,8 @@ fn set_authentication(env: &mut Environment, spec: Authentication) -> Result<(),
     env.set(AUTHENTICATION_ENABLED, true);
     env.set(AUTHORITY, read("api.authentication.authority", &spec.authority, authority)?);
     env.set(AUDIENCE, spec.audience);
+    env.set_optional(UI_CLIENT_ID, spec.client_id.as_deref().map(str::trim));
+    env.set_optional(UI_SCOPES, spec.scopes.map(|scopes| scopes.join(" ")));
     env.set_file(AUTHORITY_CA_FILE, spec.ca_secret_ref);
     env.set_optional(ROLES_ENABLED, spec.role_based_authorization);
     env.set_optional(ROLES_CLAIM, spec.roles_claim);

@@ -2,6 +2,7 @@
 
 mod api;
 pub mod environment;
+mod exposure;
 mod field;
 mod identity;
 mod objects;
@@ -18,6 +19,7 @@ use auditorium_contract::tuning::Tuning;
 use k8s_openapi::api::core::v1::{PodTemplateSpec, ResourceRequirements};
 
 use self::environment::Environment;
+pub use self::exposure::Exposure;
 use crate::{
     instance::{Instance, InvalidSpec},
     queues::Queue,
@@ -49,6 +51,7 @@ pub struct Plan {
     /// `None` if there are no API pods.
     pub api_replicas: Option<i32>,
     pub serves_tls: bool,
+    pub exposure: Exposure,
     pub audit_queue: String,
     /// `None` if no queue is drained, or the spec does not tell which.
     pub queue: Option<Queue>,
@@ -90,6 +93,7 @@ impl Plan {
             ingests,
             api_replicas: api_replicas.map(|count| if spec.suspend { 0 } else { count.cast_signed() }),
             serves_tls: spec.api.tls.as_ref().is_some_and(|tls| tls.secret_ref.is_some()),
+            exposure: Exposure::new(&spec.api)?,
             environment: settings::environment(instance, spec, &tuning)?,
         })
     }

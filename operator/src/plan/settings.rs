@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use auditorium_contract::{
-    choice::{LogLevel, Product, SearchEngine},
+    choice::{LogLevel, Product, SearchEngine, SearchSyntax},
     setting::*,
     transport::TransportType,
     tuning::{BATCH_TIMEOUT_RANGE, BODY_BATCH_TIMEOUT_RANGE, Requested, RequestedBodyWriter, Tuning, tune},
@@ -146,6 +146,7 @@ fn set_database(env: &mut Environment, database: Database) -> Result {
 fn set_search(env: &mut Environment, search: Search) -> Result {
     env.set(SEARCH_ENGINE, read("search.engine", search.engine, SearchEngine::from_str)?);
     env.set_optional(SEARCH_CACHE_SIZE, read_optional("search.cacheSize", search.cache_size, size)?);
+    env.set_optional(SEARCH_SYNTAX, read_optional("search.syntax", search.syntax, SearchSyntax::from_str)?);
     env.set(SEARCH_BODIES, search.bodies);
     let rebuild = search.rebuild.map(|value| value.to_string());
     env.set_optional(SEARCH_REBUILD, rebuild.as_deref().map(clean).filter(|text| !text.is_empty()));
