@@ -17,11 +17,12 @@ DEMO := $(TARGET)/$(PROFILE:dev=debug)/demo
 DEMO_IMAGE := $(TARGET)/$(if $(filter release,$(PROFILE)),image,image-$(PROFILE)).tar
 FIRST_RELEASE := $(CACHE)/first-release
 SCRIPTS := tests/scripts
-BUSY_TESTS := every_kind_of_fault schemathesis ::o5_ ::i5_ large_input:: indexing_that_falls_behind a_kill_inside_a_merge
+ASSETS := worker/src/api/page/assets
+BUSY_TESTS := page:: every_kind_of_fault schemathesis ::o5_ ::i5_ large_input:: indexing_that_falls_behind a_kill_inside_a_merge
 CLUSTER_SUITE := cargo test $(WORKSPACE) --offline --test cluster --
 CLUSTER_TESTS := $(SCRIPTS)/with-cluster "$(TARGET)/image-dev.tar" $(CLUSTER_SUITE)
 
-.PHONY: help demo test test-local test-cluster test-node soak soak-faults soak-standalone soak-upgrade soak-transports soak-field-cases conformance fuzz bench bench-cluster image dist generate lint
+.PHONY: help demo screenshot test test-local test-cluster test-node soak soak-faults soak-standalone soak-upgrade soak-transports soak-field-cases conformance fuzz bench bench-cluster image dist generate lint
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -37,11 +38,16 @@ demo: ## Watch messages flow and pods scale on a disposable cluster; PROFILE=rel
 	@$(SCRIPTS)/image --profile $(PROFILE)
 	@exec $(SCRIPTS)/with-cluster "$(DEMO_IMAGE)" "$(DEMO)" $(ARGS)
 
+screenshot: ## Take the README's picture of the page anew
+	@$(SCRIPTS)/install demo browser
+	cargo build $(WORKSPACE) $(TESTING) --bin audit-worker --bin demo
+	"$(TARGET)/debug/demo" --worker-alone --screenshot docs/page.png
+
 test: test-local test-cluster ## Run every test
 
 # Most of the worker's tests only wait, so more run at once than a small machine has cores. The busy ones run apart.
 test-local: ## Run the unit tests, and the worker against real servers
-	@$(SCRIPTS)/install servers
+	@$(SCRIPTS)/install servers browser
 	cargo test $(WORKSPACE) -- $(addprefix --skip ,$(BUSY_TESTS)) --test-threads=5
 	cargo test $(WORKSPACE) --test worker -- $(BUSY_TESTS) --test-threads=2
 
@@ -155,5 +161,6 @@ lint: ## Check the Rust, its dependencies, the scripts, the workflow, compose.ya
 	"$(CACHE)/python-lint/bin/ruff" format --check tests
 	"$(CACHE)/python-lint/bin/mypy" --strict tests/bench/*.py tests/compose/*.py tests/fuzz/*.py tests/node/*.py $(SCRIPTS)/*.py
 	"$(CACHE)/python-lint/bin/mypy" --strict tests/stand-ins/sql-server/*.py
-	"$(CACHE)/biome/bin/biome" lint --error-on-warnings tests/stand-ins
+	"$(CACHE)/biome/bin/biome" lint --error-on-warnings tests/stand-ins tests/browser $(ASSETS)
+	PATH="$(CACHE)/typescript/bin:$$PATH" tsc --allowJs --checkJs --strict --noUncheckedIndexedAccess --noEmit --target es2022 --module es2022 $(ASSETS)/*.js
 	cc -Wall -Wextra -Werror -fsyntax-only tests/node/preload.c

@@ -1,6 +1,6 @@
 # One worker with its broker, its database and sample traffic, for a first look on any system that has Docker.
 #
-#   docker compose up --build        then open http://localhost:44444/api/messages
+#   docker compose up --build        then open http://localhost:44444
 #   docker compose down --volumes    removes it, with its data
 #
 # There is no Kubernetes here, so no operator and no scaling. Nothing is secured, so only this machine can connect.

@@ -5,7 +5,8 @@
 
 ClickHouse runs in this process. The script inserts ready-made batches of 10,000 durably, merges them, and prints one
 JSON line. A query is the newest 100 hits and their total, and its time is the median of 100 that differ. ClickHouse
-removes no duplicates, finds no phrases, and pays for no broker and no API, all of which favours it.
+removes no duplicates, finds no phrases, and pays for no broker and no API, all of which favours it. After its size is taken, the
+table gets a column for each field that the filters, the histogram and the facet use.
 """
 
 import argparse
@@ -39,6 +40,21 @@ TABLE = """
     ) ENGINE = MergeTree PARTITION BY toDate(sent) ORDER BY sent TTL toDate(sent) + 8
     SETTINGS ttl_only_drop_parts = 1, fsync_after_insert = 1, index_granularity = 1024
 """
+FIELDS = {
+    "type LowCardinality(String)": "splitByChar(',', headers['NServiceBus.EnclosedMessageTypes'])[1]",
+    "host LowCardinality(String)": "headers['NServiceBus.ProcessingMachine']",
+    "started DateTime64(6, 'UTC')": "parseDateTime64(headers['NServiceBus.ProcessingStarted'], {0})",
+    "ended DateTime64(6, 'UTC')": "parseDateTime64(headers['NServiceBus.ProcessingEnded'], {0})",
+    "handling Int64": "dateDiff('microsecond', started, ended)",
+}
+PAGE = ["SELECT headers {0} ORDER BY sent DESC LIMIT 100", "SELECT count() {0}"]
+# The statements of each request, and its further condition.
+BY_TYPE = {
+    "Filter by a field": (PAGE, ""),
+    "Filter by two fields": (PAGE, "AND handling > 50000"),
+    "Histogram of a filter": (["SELECT toStartOfInterval(ended, INTERVAL 10 SECOND), count() {0} GROUP BY 1"], ""),
+    "Facet of a filter": (["SELECT host, count() {0} GROUP BY 1 ORDER BY 2 DESC LIMIT 10"], ""),
+}
 
 
 def sql(session: Any, query: str) -> Any:
@@ -53,6 +69,26 @@ def search(session: Any, word: str) -> float:
     if int(sql(session, f"SELECT count() {hits}")[0][0]) == 0:
         raise SystemExit(f"ClickHouse does not find {word}")
     return (time.perf_counter() - began) * 1e3
+
+
+def by_type(session: Any) -> dict[str, float]:
+    """The median milliseconds of each request, over all types. Its pages are in the order of its own key."""
+    for column, source in FIELDS.items():
+        value = source.format("'%Y-%m-%d %H:%i:%s:%f Z', 'UTC'")
+        sql(session, f"ALTER TABLE audit.messages ADD COLUMN {column} MATERIALIZED {value}")
+        sql(session, f"ALTER TABLE audit.messages MATERIALIZE COLUMN {column.split()[0]} SETTINGS mutations_sync = 1")
+
+    def millis(statements: list[str], condition: str) -> float:
+        began = time.perf_counter()
+        if not all(sql(session, it.format(f"FROM audit.messages WHERE {condition}")) for it in statements):
+            raise SystemExit(f"ClickHouse finds nothing with {condition}")
+        return (time.perf_counter() - began) * 1e3
+
+    types = [name for [name] in sql(session, "SELECT DISTINCT type FROM audit.messages")]
+    return {
+        name: statistics.median(millis(statements, f"type = '{kind}' {more}") for kind in types)
+        for name, (statements, more) in BY_TYPE.items()
+    }
 
 
 def store(session: Any, file: Path, count: int) -> tuple[float, list[Json]]:
@@ -87,6 +123,7 @@ def measure(count: int) -> Json:
         times = {name: statistics.median(search(session, word) for word in some) for name, some in words.items()}
         parts = "FROM system.parts WHERE active AND table = 'messages'"
         [[version, disk]] = sql(session, f"SELECT version(), sum(bytes_on_disk) {parts}")
+        times |= by_type(session)
     return {"version": version, "cpu_micros": cpu / count * 1e6, "disk_bytes": int(disk) / count, "millis": times}
 
 

@@ -15,7 +15,7 @@ use audit_worker::{
         record::Keeping,
         time::Ticks,
     },
-    search::{terms::Search, text},
+    search::{language, members::Document, terms::Search, text},
     store::{document, packing},
     transport::{
         TransportSettings, json_headers, polling::Content, rabbitmq::decode::decode, service_bus, sqs::envelope::Wire,
@@ -95,6 +95,17 @@ fn setting(text: &str) {
 fn query(text: &str) {
     for term in Search::parse(text).into_iter().flat_map(|search| search.terms) {
         term.phrases();
+    }
+    match language::parse(text) {
+        Ok(expression) => drop(expression.clauses()),
+        Err(mistake) => assert!((1..=text.chars().count() + 1).contains(&mistake.position)),
+    }
+    if !text.is_empty() {
+        let named = language::Field::parse(&format!("body.{}", language::quoted(text, true)));
+        assert_eq!(named, Some(language::Field::Body(vec![text.to_lowercase()])));
+    }
+    if let Some(document) = Document::read(text) {
+        document.root.at(&["a".into(), "b".into()]).into_iter().for_each(|found| drop(found.values(document.is_xml)));
     }
     if let Some(time) = Ticks::parse(text) {
         assert!(Ticks::parse(&time.to_wire()).is_some());

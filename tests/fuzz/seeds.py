@@ -32,6 +32,9 @@ BODIES = [
     ("NServiceBus.ContentType=application/x-protobuf", b"\x12\x09\x0a\x07LOT-507\x18\x96\x01"),
 ]
 QUERIES = [
+    'type:(A OR B*) -(host:"a\\"b" AND NOT x) critical_time:[1s TO 5 s} size:>=10Ki header."$.a":* body.a.b:>1.5',
+    '{"a":[{"b":"\\u00e9"},1.50,null]}',
+    '<r x="1"><a><b>&amp;</b><b><![CDATA[c]]></b></a></r>',
     '"late refu*" *fund 订单 ada@example.com d01cdda1-d4e9-46ac-b253-e8ff1a105253',
     "2031-04-09T10:15:30.250+02:00",
     "2031-04-09 08:15:30:250000 Z",

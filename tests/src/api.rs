@@ -57,6 +57,11 @@ impl Api {
         Self { url: format!("http://{address}/api"), http: crate::http(), database: None }
     }
 
+    /// The address of the page.
+    pub fn page(&self) -> &str {
+        self.url.trim_end_matches("api")
+    }
+
     /// Gets a path under `/api`.
     pub async fn get(&self, path: &str) -> Response {
         self.http.get(format!("{}{path}", self.url)).send().await.unwrap()

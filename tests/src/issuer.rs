@@ -1,16 +1,30 @@
 //! An OpenID Connect issuer.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
 
-use axum::{Json, Router, routing::get};
+use axum::{
+    Form, Json, Router,
+    extract::{Query, State},
+    http::StatusCode,
+    response::{Html, Redirect},
+    routing::{get, post},
+};
+use base64::prelude::*;
 use jsonwebtoken::{Algorithm, EncodingKey, Header, jwk::Jwk};
 use rcgen::KeyPair;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use tokio::{net::TcpListener, task::JoinSet};
 
 use crate::{process::free_port, unique};
 
-/// Publishes one key, and signs tokens with it.
+/// The one client that it knows.
+pub const CLIENT: &str = "audit-page";
+
+/// Publishes one key, and signs tokens with it. A browser can sign in at it, by the code flow with PKCE.
 pub struct Issuer {
     /// Its URL.
     pub url: String,
@@ -45,11 +59,15 @@ impl Issuer {
     pub async fn start_on(ip: &str) -> Self {
         let (port, key) = (free_port(ip), Arc::new(Mutex::new(Key::new(Algorithm::RS256))));
         let (url, published) = (format!("http://{ip}:{port}/realm"), key.clone());
-        let discovery = json!({"issuer": url, "jwks_uri": format!("{url}/keys")});
+        let discovery = json!({"issuer": url, "jwks_uri": format!("{url}/keys"),
+            "authorization_endpoint": format!("{url}/authorize"), "token_endpoint": format!("{url}/token")});
         let keys = async move || Json(json!({"keys": [{"kty": "unheard-of"}, published.lock().unwrap().public()]}));
         let router = Router::new()
             .route("/realm/.well-known/openid-configuration", get(Json(discovery)))
-            .route("/realm/keys", get(keys));
+            .route("/realm/keys", get(keys))
+            .route("/realm/authorize", get(Html(SIGN_IN_FORM)).post(authorize))
+            .route("/realm/token", post(redeem))
+            .with_state(Arc::new(Flows { url: url.clone(), key: key.clone(), by_code: Mutex::default() }));
         let mut serving = JoinSet::new();
         serving.spawn(axum::serve(TcpListener::bind((ip, port)).await.unwrap(), router).into_future());
         Self { url, key, _serving: serving }
@@ -62,13 +80,65 @@ impl Issuer {
 
     /// A valid token for the audience `audit`, with `changes` to its claims. A null removes one.
     pub fn token(&self, changes: Value) -> String {
-        let expiry = jsonwebtoken::get_current_timestamp() + 3600;
-        let mut claims =
-            json!({"iss": self.url, "aud": "audit", "exp": expiry, "sub": "u-1", "preferred_username": "tester"});
-        let members = claims.as_object_mut().unwrap();
-        members.extend(changes.as_object().unwrap().clone());
-        members.retain(|_, value| !value.is_null());
-        let key = self.key.lock().unwrap();
-        jsonwebtoken::encode(&key.header, &claims, &key.secret).unwrap()
+        token(&self.url, &self.key, changes)
+    }
+}
+
+fn token(issuer: &str, key: &Mutex<Key>, changes: Value) -> String {
+    let expiry = jsonwebtoken::get_current_timestamp() + 3600;
+    let mut claims =
+        json!({"iss": issuer, "aud": "audit", "exp": expiry, "sub": "u-1", "preferred_username": "tester"});
+    let members = claims.as_object_mut().unwrap();
+    members.extend(changes.as_object().unwrap().clone());
+    members.retain(|_, value| !value.is_null());
+    let key = key.lock().unwrap();
+    jsonwebtoken::encode(&key.header, &claims, &key.secret).unwrap()
+}
+
+/// Whoever signs in says what their token is to claim, as JSON. With nothing there, they are refused.
+const SIGN_IN_FORM: &str = r#"<form method="post"><input name="claims"><button>Sign in</button></form>"#;
+
+type Parameters = HashMap<String, String>;
+
+struct Flows {
+    url: String,
+    key: Arc<Mutex<Key>>,
+    /// What was asked for, and the claims.
+    by_code: Mutex<HashMap<String, (Parameters, Value)>>,
+}
+
+async fn authorize(
+    State(flows): State<Arc<Flows>>,
+    Query(asked): Query<Parameters>,
+    Form(form): Form<Parameters>,
+) -> Redirect {
+    let flow = ["client_id", "response_type", "code_challenge_method"].map(|name| asked[name].as_str());
+    assert_eq!((flow, asked["scope"].split(' ').next()), ([CLIENT, "code", "S256"], Some("openid")));
+    let (mut back, code) = (url::Url::parse(&asked["redirect_uri"]).unwrap(), unique("code"));
+    back.query_pairs_mut().append_pair("state", &asked["state"]);
+    match serde_json::from_str(&form["claims"]) {
+        Ok(claims) => {
+            back.query_pairs_mut().append_pair("code", &code);
+            flows.by_code.lock().unwrap().insert(code, (asked, claims));
+        }
+        Err(_) => _ = back.query_pairs_mut().append_pair("error", "access_denied"),
+    }
+    Redirect::to(back.as_str())
+}
+
+/// A code works once, and only with the verifier of its challenge.
+async fn redeem(State(flows): State<Arc<Flows>>, Form(form): Form<Parameters>) -> (StatusCode, Json<Value>) {
+    let is_same = |(asked, _): &(Parameters, Value)| {
+        BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&form["code_verifier"])) == asked["code_challenge"]
+            && (43..=128).contains(&form["code_verifier"].len())
+            && form["grant_type"] == "authorization_code"
+            && ["client_id", "redirect_uri"].iter().all(|name| form[*name] == asked[*name])
+    };
+    match flows.by_code.lock().unwrap().remove(&form["code"]).filter(is_same) {
+        Some((_, claims)) => (
+            StatusCode::OK,
+            Json(json!({"access_token": token(&flows.url, &flows.key, claims), "token_type": "Bearer"})),
+        ),
+        None => (StatusCode::BAD_REQUEST, Json(json!({"error": "invalid_grant"}))),
     }
 }

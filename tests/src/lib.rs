@@ -6,10 +6,12 @@
 
 pub mod api;
 pub mod brokers;
+pub mod browser;
 pub mod certificates;
 pub mod cluster;
 mod dump;
 pub mod faults;
+pub mod incident;
 pub mod issuer;
 pub mod large;
 pub mod link;

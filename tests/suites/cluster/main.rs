@@ -1,6 +1,7 @@
 //! The charts, the CRD and the operator on a real cluster. Run under `tests/scripts/with-cluster`.
 
 mod api_pods;
+mod exposure;
 mod external;
 mod gitops;
 mod identity;

@@ -40,14 +40,15 @@ async fn every_format_so_far_opens_whole_and_takes_more() {
     assert!(rig.spawn(&["--setup"], &[]).exit().await.success());
     let format = rig.database.collection::<Document>("meta").find_one(doc! {"_id": "format"}).await.unwrap();
     let newest = format.unwrap().get_i32("version").unwrap();
-    for engine in ["Worker", "Database"] {
-        let archive = |format| folder(format).join(engine.to_lowercase()).with_extension("archive");
+    // Each dump with the first format that has it. The segments of `worker` in format 2 have no summaries.
+    for (name, engine, since) in [("worker", "Worker", 1), ("database", "Database", 1), ("summaries", "Worker", 2)] {
+        let archive = |format| folder(format).join(name).with_extension("archive");
         // A dump that exists is never written again.
         if std::env::var_os("AUDITORIUM_GENERATE").is_some() && !archive(newest).exists() {
             fs::create_dir_all(folder(newest)).unwrap();
             write(&archive(newest), engine).await;
         }
-        for format in 1..=newest {
+        for format in since..=newest {
             opens_whole(&archive(format)).await;
         }
     }
@@ -131,6 +132,10 @@ async fn write(archive: &Path, engine: &str) {
     ]
     .map(String::from)
     .to_vec();
+    if engine == "Worker" {
+        let by_host = "/query/histogram?q=marigold&by=host&duration=critical_time&interval=1d";
+        paths.extend(["/query/facets?field=type", "/query?q=endpoint:Pack*+size:%3C20", by_host].map(String::from));
+    }
     paths.extend(reader.api.all().await.rows.iter().filter_map(|row| Some(row["body_url"].as_str()?.to_owned())));
     for failed in reader.api.json("/failed-imports").await.as_array().unwrap() {
         paths.extend(["", "/body"].map(|part| format!("/failed-imports/{}{part}", failed["id"].as_str().unwrap())));

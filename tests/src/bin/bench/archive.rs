@@ -3,13 +3,14 @@
 use std::time::{Duration, Instant};
 
 use auditorium_tests::{Message, Rig, Worker, worker::SEAL_SOON, workload};
+use jiff::Timestamp;
 use mongodb::bson::doc;
 use tokio::time::sleep;
 
 use crate::{
     archive_queries::{self, Measured, QUERIES},
     baseline::{Baseline, ClickHouse},
-    copies, drain,
+    copies, drain, investigation,
     report::{at_least, at_most, progress, table},
     variations::{time_of, variations},
 };
@@ -20,7 +21,7 @@ const GROWTH: usize = 10;
 const MOST_UNSEALED: usize = 300_000;
 const PUBLISHED_AT_ONCE: usize = 10_000;
 
-pub async fn archive(count: usize) {
+pub async fn archive(count: usize, with_copies: bool) {
     let (clickhouse, prototype) = (ClickHouse::measure(count), Baseline::measure("prototype", 20_000));
     let rig = drain::rig(&[SEAL_SOON]).await;
     assert!(rig.spawn(&["--setup"], &[]).exit().await.success());
@@ -29,7 +30,9 @@ pub async fn archive(count: usize) {
     drain_and_seal(&rig, count, &clickhouse, &prototype).await;
 
     let (small, _) = archive_queries::measure(&rig, &stored, 4).await;
-    let compared = || small.iter().filter_map(|it| Some((it, clickhouse.millis.get(&it.name)?)));
+    let (newest, routes) = (newest(&rig).await, investigation::routes(&rig, &stored).await);
+    let small_screens = investigation::screens(&rig, [&stored, &stored], newest).await;
+    let compared = || small.iter().chain(&routes).filter_map(|it| Some((it, clickhouse.millis.get(&it.name)?)));
     let row = |(ours, theirs): (&Measured, _)| format!("{} | {:.1} | {theirs:.1}", ours.name, ours.millis);
     table(&format!("Queries at {count}"), "Request | p50 ms | ClickHouse, ms", compared().map(row));
     compared()
@@ -40,7 +43,19 @@ pub async fn archive(count: usize) {
     let (large, peak) = archive_queries::measure(&rig, &added, 5).await;
     compare(&small, &large);
     at_most("Peak MiB of the worker that answered", peak, 256.0);
-    copies::larger_stores(rig, &added).await;
+    investigation::compare(&small_screens, &investigation::screens(&rig, [&added, &stored], newest).await);
+    investigation::export(&rig, newest).await;
+    if with_copies {
+        copies::larger_stores(rig, &added).await;
+    }
+}
+
+/// When the last message was processed. The store grows into the past, so that stays.
+async fn newest(rig: &Rig) -> Timestamp {
+    let mut worker = rig.worker(&archive_queries::READER).await;
+    let page = worker.api.json("/query?page_size=1").await;
+    worker.stop().await;
+    page["messages"][0]["processed_at"].as_str().unwrap().parse().unwrap()
 }
 
 /// Passes the `count` messages on, and keeps a spread of them.

@@ -11,6 +11,7 @@ const SORTS: [&str; 7] =
     ["processed_at", "critical_time", "processing_time", "delivery_time", "status", "message_type", "message_id"];
 
 /// One kind of request.
+#[derive(Default)]
 pub struct Measured {
     pub name: String,
     /// The median, on a worker that is running.

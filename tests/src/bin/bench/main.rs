@@ -10,6 +10,7 @@ mod copies;
 mod drain;
 mod growth;
 mod index;
+mod investigation;
 mod memory;
 mod paced;
 mod persistence;
@@ -31,6 +32,9 @@ struct Arguments {
     /// How many messages the part `archive` stores at first; it goes on to ten times as many
     #[arg(long, default_value_t = 2_000_000)]
     messages: usize,
+    /// End the part `archive` before it makes stores of billions from copies
+    #[arg(long)]
+    no_copies: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -59,7 +63,7 @@ enum Part {
     Growth,
     /// Queries and memory as splits multiply
     Splits,
-    /// Sealing, and queries over segments, beside ClickHouse and up to 1.2 billion messages; over two hours
+    /// Sealing, queries and the page over segments, beside ClickHouse and up to 1.2 billion messages; over two hours
     Archive,
     /// The cost of large messages
     Sizes,
@@ -75,7 +79,7 @@ enum Part {
 
 #[tokio::main]
 async fn main() {
-    let Arguments { parts, messages } = Arguments::parse();
+    let Arguments { parts, messages, no_copies } = Arguments::parse();
     let local = Part::value_variants().iter().copied().filter(|part| !matches!(part, Part::Pods | Part::Operator));
     for part in if parts.is_empty() { local.collect() } else { parts } {
         match part {
@@ -87,7 +91,7 @@ async fn main() {
             Part::Expiry => index::expiry().await,
             Part::Growth => growth::growth().await,
             Part::Splits => growth::splits().await,
-            Part::Archive => archive::archive(messages).await,
+            Part::Archive => archive::archive(messages, !no_copies).await,
             Part::Sizes => sizes::sizes().await,
             Part::Memory => memory::memory().await,
             Part::Transports => transports::transports().await,

@@ -1,7 +1,10 @@
 //! The demo without Kubernetes.
 
+use std::path::{PathBuf, absolute};
+
 use anyhow::Result;
-use auditorium_tests::Rig;
+use auditorium_tests::{Rig, browser};
+use serde_json::json;
 
 use crate::{
     narration::{heading, is_watched, step},
@@ -9,7 +12,7 @@ use crate::{
     traffic::Traffic,
 };
 
-pub async fn run() -> Result<()> {
+pub async fn run(screenshot: Option<PathBuf>) -> Result<()> {
     heading("The worker alone, without Kubernetes and the operator");
 
     let rig = step("Starting RabbitMQ and MongoDB", Rig::new()).await;
@@ -17,6 +20,12 @@ pub async fn run() -> Result<()> {
     let worker = step("Starting audit-worker, tuned for 2,000 messages a second", start).await;
 
     let mut traffic = Traffic::new(&rig.queue, &worker.api);
+    traffic.incident().await;
+    if let Some(file) = screenshot {
+        traffic.confirm().await;
+        browser::run("screenshot.js", json!({"page": worker.api.page(), "file": absolute(file)?})).await;
+        return Ok(());
+    }
     step("Publishing a shop's audit messages, at a gentle pace", traffic.flow()).await;
     queries::show(&worker.api).await?;
 

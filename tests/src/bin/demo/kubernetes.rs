@@ -37,6 +37,7 @@ pub async fn run(chart: Option<PathBuf>) -> Result<()> {
 
     let (service, queue) = (namespace.service(INSTANCE).await?, Queue::attach(&servers.rabbit, "audit").await);
     let mut traffic = Traffic::new(&queue, &service.api);
+    traffic.incident().await;
     step("Publishing a shop's audit messages, at a gentle pace", traffic.flow()).await;
     heading("What the operator made, and what it sees");
     // The condition is unknown until the operator has first read the new pod's metrics.

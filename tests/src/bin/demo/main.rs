@@ -24,15 +24,19 @@ struct Arguments {
     /// Draw how the pods scaled, as an SVG file.
     #[arg(long, value_name = "FILE", conflicts_with = "worker_alone")]
     chart: Option<PathBuf>,
+
+    /// Take a picture of the page, as a PNG file, and end.
+    #[arg(long, value_name = "FILE", requires = "worker_alone")]
+    screenshot: Option<PathBuf>,
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let Arguments { worker_alone, chart } = Arguments::parse();
+    let Arguments { worker_alone, chart, screenshot } = Arguments::parse();
     let [interrupt, terminate, hang_up] =
         [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
     let (mut interrupt, mut terminate, mut hang_up) = (interrupt?, terminate?, hang_up?);
-    let demo = async { if worker_alone { alone::run().await } else { kubernetes::run(chart).await } };
+    let demo = async { if worker_alone { alone::run(screenshot).await } else { kubernetes::run(chart).await } };
     // Dropping the demo stops what it started.
     tokio::select! {
         biased;

@@ -1,10 +1,16 @@
-//! Asks the API what ServicePulse would: the newest messages, a body, and a search.
+//! Asks the API what ServicePulse would: the newest messages, a body, and a search. Then it looks into the incident.
 
 use anyhow::{Context, Result, ensure};
-use auditorium_tests::{Api, api::headers};
+use auditorium_tests::{
+    Api,
+    api::{encode, headers},
+    incident::{SAGA, SLOW_ENDPOINT},
+};
 use serde_json::Value;
 
 use crate::narration::{heading, say};
+
+const SLOW: &str = "processing_time:>1s";
 
 pub async fn show(api: &Api) -> Result<()> {
     let path = "/messages?sort=processed_at&direction=desc&per_page=5";
@@ -26,11 +32,27 @@ pub async fn show(api: &Api) -> Result<()> {
     let found = api.search(order).await.rows;
     ensure!(found.iter().any(|row| row["id"] == chosen["id"]), "the search for {order} misses its message");
     show_rows(&found);
+
+    let path = format!("/query/facets?field=endpoint&limit=1&q={SLOW}");
+    heading(&format!("Where processing was slow: GET /api{path}"));
+    let slowest = &api.json(&path).await["values"][0];
+    ensure!(slowest["value"] == SLOW_ENDPOINT, "the slow endpoint is not found");
+    say(&format!("{} messages at {SLOW_ENDPOINT}", slowest["count"]));
+    say(&format!("The page is at {}", api.page()));
     Ok(())
 }
 
 /// Requests for the watcher to try.
 pub fn suggest(api: &Api) {
+    say(&format!("Open the page at {}. The half hour before the demo has four things to find:", api.page()));
+    for (finding, address) in [
+        ("a slow endpoint", format!("?q={}", encode(SLOW))),
+        ("a burst", "?by=type".into()),
+        ("a saga", format!("saga?id={SAGA}")),
+        ("a failed import", "failed-imports".into()),
+    ] {
+        say(&format!("  {finding:<17}{}{address}", api.page()));
+    }
     say("Search for a message type or the start of a word, and list all that the API offers:");
     for path in ["/messages/search?q=OrderPlaced&per_page=1", "/messages/search?q=SKU001*&per_page=1", "/openapi.json"]
     {

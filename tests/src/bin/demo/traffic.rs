@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use auditorium_tests::{Api, Pace, Publisher, Queue, while_publishing};
+use auditorium_tests::{Api, Pace, Publisher, Queue, incident::Incident, while_publishing};
 use tokio::time::sleep;
 
 use crate::narration::{heading, say};
@@ -27,6 +27,13 @@ pub struct Traffic<'a> {
 impl<'a> Traffic<'a> {
     pub fn new(queue: &'a Queue, api: &'a Api) -> Self {
         Self { publisher: Publisher::new(queue), queue, api }
+    }
+
+    /// Publishes half an hour of history, with something in it to find.
+    pub async fn incident(&mut self) {
+        let Incident { audits, others } = Incident::ending_now();
+        self.publisher.published += audits.len();
+        self.queue.publish(audits.into_iter().chain(others)).await;
     }
 
     /// Publishes for some seconds, and returns when the API lists every message.
