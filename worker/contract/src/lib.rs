@@ -4,6 +4,8 @@
 pub mod backpressure;
 pub mod choice;
 pub mod metric;
+pub mod name_pattern;
+pub mod retention;
 pub mod setting;
 pub mod transport;
 pub mod trouble;

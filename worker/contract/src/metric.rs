@@ -34,6 +34,8 @@ metrics! {
     DUPLICATE_MESSAGES = "duplicate_messages_total";
     /// Messages dropped from the audit queue because the time to be received that their sender set had passed.
     EXPIRED_MESSAGES = "expired_messages_total";
+    /// Messages and saga updates that were not stored: their `retention` is zero or has passed, or they had been `erased`.
+    DISCARDED_MESSAGES = "discarded_messages_total" ["reason"];
     /// Unusable messages set aside as failed imports.
     FAILED_IMPORTS = "failed_imports_total" ["reason"];
     /// Header values that could not be read, such as a bad date. The message is stored without the value that would be
@@ -104,6 +106,25 @@ metrics! {
     ARCHIVE_MESSAGES = "archive_messages";
     /// The size of the segments, with their index. Never sum it.
     ARCHIVE_BYTES = "archive_bytes";
+    /// The size of what is stored in each place: the `database`, the `archive` outside it, and the `bodies` outside it.
+    /// Every worker reports the same, so sum only over the places.
+    STORAGE_BYTES = "storage_bytes" ["place"];
+    /// The size that all places together will have if messages go on coming as in the last day, and there is no cap.
+    /// Absent until messages have been sealed. Never sum it.
+    STORAGE_EXPECTED_BYTES = "storage_expected_bytes";
+    /// `MaxStorageSize`, if it is set. Never sum it.
+    STORAGE_CAP_BYTES = "storage_cap_bytes";
+    /// 1 while the cap, and not the retention, decides what is kept.
+    STORAGE_CAPPED = "storage_capped";
+    /// Messages that this worker has deleted before their time, to stay under the cap.
+    MESSAGES_EVICTED = "messages_evicted_total";
+    /// 1 while messages may be stored that were given another retention than today's.
+    RETENTION_OUTDATED = "retention_outdated";
+    /// The progress of the import from another instance: the `total` there, those that were `read`, and what is
+    /// `missing`. Never sum it.
+    IMPORT_MESSAGES = "import_messages" ["part"];
+    /// About how long the import will still take: 0 once it has ended, and -1 while that is not known. Never sum it.
+    IMPORT_REMAINING = "import_remaining_seconds";
     /// How long successful writes to the database took. Failed attempts, and the waits between attempts, are left out.
     WRITE_DURATION = "write_duration_seconds";
     /// The age of the oldest write attempt under way; 0 if there is none.

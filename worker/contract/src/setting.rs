@@ -88,8 +88,16 @@ settings! {
     DATABASE_PRODUCT = "Database/Product", "`Auto`";
     /// The seconds after which a write without an answer is given up and tried again, from 1 to 3600.
     WRITE_TIMEOUT = "BulkInsertCommitTimeoutInSeconds", "60";
-    /// How long a message is kept after it was stored, from 1 hour to 365 days.
+    /// How long a message is kept after it was stored, from 1 hour to 10 years.
     AUDIT_RETENTION_PERIOD = "AuditRetentionPeriod", "7 days";
+    /// [Other retentions](retention.md#rules) by type and endpoint, as JSON such as
+    /// `[{"messageType": "Heartbeat", "retention": "1h"}]`.
+    RETENTION_RULES = "RetentionRules", "none";
+    /// [A cap](retention.md#a-cap-on-size) on the size of all that is stored, such as `500Gi`. It needs a unit, and must
+    /// be `1Gi` or more.
+    MAX_STORAGE_SIZE = "MaxStorageSize", "none";
+    /// A custom check fails when less than this percentage of the database's disk is free.
+    DATA_SPACE_REMAINING_THRESHOLD = "DataSpaceRemainingThreshold", "20";
     /// The size of the largest body that is kept. A message with a larger one is stored without its body.
     MAX_BODY_SIZE_TO_STORE = "MaxBodySizeToStore", "102400 bytes";
     /// The [storage format](storage.md), 1 or 2. Raising it converts what is stored, and cannot be undone.
@@ -132,6 +140,18 @@ settings! {
     /// With `Query`, ServicePulse's search box takes [the query language](query.md#in-servicepulse). With `Simple`, any
     /// one of the words must match, as in ServiceControl.
     SEARCH_SYNTAX = "Search/Syntax", "`Simple`";
+
+    /// The address of another audit instance, whose history the workers [copy](import.md).
+    IMPORT_URL = "Import/Url", "none";
+    /// A file with the bearer token, or the whole `Authorization` header, for that instance. It is read again whenever
+    /// the token is refused.
+    IMPORT_AUTHORIZATION_FILE = "Import/AuthorizationFile", "none";
+    /// A PEM file of the certificate authorities to trust for that instance.
+    IMPORT_CA_FILE = "Import/CaFile", "the system's authorities";
+    /// The most requests a second to that instance. Each body takes one.
+    IMPORT_MAX_REQUESTS_PER_SECOND = "Import/MaxRequestsPerSecond", "200";
+    /// Any text, such as today's date. Each new value runs the import again.
+    IMPORT_REPEAT = "Import/Repeat", "none";
 
     /// If `false`, the worker does not [slow down](databases.md#backpressure) when the database is overloaded.
     BACKPRESSURE_ENABLED = "Backpressure/Enabled", "`true`";
@@ -177,6 +197,8 @@ settings! {
     /// A path such as `/audit`, under which the page and the API are served too. It is for a proxy that passes paths on
     /// as they are.
     PATH_PREFIX = "Api/PathPrefix", "none";
+    /// If `true`, the API and the page may [erase messages](erasure.md), and apply the retention to what is stored.
+    ALLOW_ERASURE = "Api/AllowErasure", "`false`";
 
     /// If `false`, [the page](page.md) is not served.
     UI_ENABLED = "Ui/Enabled", "`true`";
@@ -204,8 +226,8 @@ settings! {
     VALIDATE_LIFETIME = "Authentication.ValidateLifetime", "`true`";
     /// If `false`, the issuer may use plain HTTP.
     REQUIRE_HTTPS_METADATA = "Authentication.RequireHttpsMetadata", "`true`";
-    /// If `true`, reading needs the role `reader`, `writer` or `admin`, and retrying or deleting failed imports needs
-    /// one of the last two.
+    /// If `true`, reading needs the role `reader`, `writer` or `admin`, retrying or deleting failed imports needs one of
+    /// the last two, and erasing needs `admin`.
     ROLES_ENABLED = "Authentication.RoleBasedAuthorizationEnabled", "`false`";
     /// The claim that holds the roles. For a nested claim, give its path, such as `realm_access.roles`.
     ROLES_CLAIM = "Authentication.RolesClaim", "`roles`";
@@ -256,7 +278,7 @@ settings! {
     OTLP_ENDPOINT_URL = "OtlpEndpointUrl", "none";
     /// How long the worker has, after SIGTERM, to store and acknowledge what it holds.
     SHUTDOWN_TIMEOUT = "ShutdownTimeout", "5 s";
-    /// If `false`, `AuditRetentionPeriod` may be outside its range, for example 5 seconds in a test.
+    /// If `false`, retentions and `MaxStorageSize` may be outside their ranges, for example 5 seconds in a test.
     VALIDATE_CONFIG = "ValidateConfig", "`true`";
 }
 
@@ -265,7 +287,9 @@ pub const DEFAULT_PORT: u16 = 44444;
 /// The default of [`METRICS_PORT`].
 pub const DEFAULT_METRICS_PORT: u16 = 9090;
 /// The range of [`AUDIT_RETENTION_PERIOD`].
-pub const RETENTION_RANGE: RangeInclusive<Duration> = Duration::from_hours(1)..=Duration::from_hours(365 * 24);
+pub const RETENTION_RANGE: RangeInclusive<Duration> = Duration::from_hours(1)..=Duration::from_hours(3650 * 24);
+/// The least [`MAX_STORAGE_SIZE`].
+pub const LEAST_STORAGE_SIZE: u64 = 1 << 30;
 
 /// The range of [`STORAGE_FORMAT`].
 pub const STORAGE_FORMAT_RANGE: RangeInclusive<u32> = 1..=2;

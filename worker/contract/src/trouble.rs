@@ -42,6 +42,12 @@ choice! {
         ArchiveExpiry,
         /// Rebuilding the index, as `Search/Rebuild` asks.
         Rebuilding,
+        /// Erasing messages, or applying the retention to what is stored.
+        Erasure,
+        /// Keeping what is stored under `MaxStorageSize`.
+        Cap,
+        /// Copying the history of another instance.
+        Import,
     }
 }
 

@@ -52,6 +52,26 @@ pub fn size(text: &str) -> Result<u64, InvalidValue> {
         .map_err(|_| "use a number of bytes, such as 102400 or 100Ki".into())
 }
 
+/// Reads a cap on the size of what is stored. It needs a unit, and `least` bytes or more.
+pub fn storage_size(text: &str, least: u64) -> Result<u64, InvalidValue> {
+    let advice = || InvalidValue(format!("use a size with a unit, such as 500Gi, of {}Mi or more", least >> 20));
+    let has_unit = clean(text).ends_with(char::is_alphabetic);
+    size(text).ok().filter(|&bytes| has_unit && bytes >= least).ok_or_else(advice)
+}
+
+/// Reads the address of an audit instance, with or without `/api`, and gives that of its API.
+pub fn api_url(text: &str) -> Result<Url, InvalidValue> {
+    let mut url = http_url(text)?;
+    if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
+        return Err("use an address without a user, a password or a query".into());
+    }
+    let path = url.path().trim_end_matches('/');
+    let path = if path.to_lowercase().ends_with("/api") { path.to_owned() } else { format!("{path}/api") };
+    url.set_path(&path);
+    url.set_fragment(None);
+    Ok(url)
+}
+
 /// Reads the name of an Azure Storage container, in any case.
 pub fn container_name(text: &str) -> Result<String, InvalidValue> {
     let name = clean(text).to_lowercase();
@@ -127,7 +147,8 @@ pub fn network(text: &str) -> Result<IpNet, InvalidValue> {
     network.ok_or_else(|| "use an address such as 10.0.0.1, or a network such as 10.0.0.0/8".into())
 }
 
-/// Reads a duration: .NET's `7.00:00:00` or bare days, `500ms`, `7d`, `1 hour`, or ISO 8601's `P7D`.
+/// Reads a duration: .NET's `7.00:00:00` or bare days, `500ms`, `7d`, `1 hour`, or ISO 8601's `P7D`. A year,
+/// `1y`, has 365 days.
 pub fn duration(text: &str) -> Result<Duration, InvalidValue> {
     let text = clean(text).to_lowercase();
     if let [hours, _, _] = text.split(':').collect::<Vec<_>>()[..]
@@ -136,8 +157,9 @@ pub fn duration(text: &str) -> Result<Duration, InvalidValue> {
         return Err(InvalidValue(format!("it is ambiguous, as .NET reads it as days; write {hours}h or {hours}d")));
     }
     let with_units = || text.parse::<Span>().ok().filter(|_| !text.contains(':'));
+    let in_days = |span: Span| span.years(0).try_days(span.get_days() + 365 * i32::from(span.get_years())).ok();
     time_span(&text)
-        .or_else(|| with_units()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok())
+        .or_else(|| in_days(with_units()?)?.to_duration(SpanRelativeTo::days_are_24_hours()).ok())
         .and_then(|signed| Duration::try_from(signed).ok())
         .ok_or_else(|| "use a duration such as 500ms, 30s, 12h, 7d or 7.00:00:00".into())
 }
@@ -189,6 +211,28 @@ mod tests {
         {
             assert_eq!(duration(text), Ok(Duration::from_hours(168)), "{text}");
         }
+    }
+
+    #[test]
+    fn a_year_has_365_days() {
+        for text in ["2y", "2 Years", "P2Y", "1y 365d"] {
+            assert_eq!(duration(text), Ok(Duration::from_hours(730 * 24)), "{text}");
+        }
+        assert!(duration("-1y").is_err() && duration("1y 6mo").is_err());
+    }
+
+    #[test]
+    fn a_cap_needs_a_unit_and_its_least_size() {
+        assert_eq!(["2Gi", " 2 gib\n"].map(|text| storage_size(text, 1 << 30)), [Ok(2 << 30), Ok(2 << 30)]);
+        assert!(["5000000000", "500", "500Mi", "lots"].iter().all(|text| storage_size(text, 1 << 30).is_err()));
+    }
+
+    #[test]
+    fn an_instances_address_leads_to_its_api() {
+        for text in ["http://old:44444", " http://old:44444/\n", "http://old:44444/api/"] {
+            assert_eq!(api_url(text).unwrap().as_str(), "http://old:44444/api");
+        }
+        assert!(api_url("http://user:word@old").is_err());
     }
 
     #[test]

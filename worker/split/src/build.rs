@@ -9,7 +9,7 @@ use crate::{
     directory::SplitDirectory,
     metadata::SplitMetadata,
     pages::Pages,
-    schema::{self, Row, TAGS, WORDS},
+    schema::{self, Row, StoredSize, TAGS, WORDS},
     summary::SummaryWriter,
     summary_file,
     upload::Upload,
@@ -30,6 +30,7 @@ pub struct Builder {
     texts: [(String, Vec<i64>); Text::ALL.len()],
     summary: SummaryWriter,
     system_rows: usize,
+    records: StoredSize,
     largest: usize,
 }
 
@@ -49,6 +50,7 @@ impl Builder {
             texts: Default::default(),
             summary: SummaryWriter::default(),
             system_rows: 0,
+            records: StoredSize::default(),
             largest,
         })
     }
@@ -67,6 +69,7 @@ impl Builder {
             ends.push(joined.len() as i64);
         }
         self.system_rows += usize::from(row.is_system);
+        self.records = self.records + row.stored;
         Ok(())
     }
 
@@ -83,7 +86,7 @@ impl Builder {
 
     /// Uploads it as `split`.
     pub fn finish(self, split: SplitMetadata, pages: Arc<Pages>) -> tantivy::Result<SplitMetadata> {
-        let split = SplitMetadata { rows: self.rows(), system_rows: self.system_rows, ..split };
+        let split = SplitMetadata { rows: self.rows(), system_rows: self.system_rows, records: self.records, ..split };
         let [.., expiries] = &self.numbers;
         let last_expiry = expiries.iter().copied().max().unwrap_or(0);
         let upload = self.directory.write_to(Upload::begin(pages, &split.id, last_expiry)?);

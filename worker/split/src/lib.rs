@@ -40,10 +40,10 @@ pub use self::{
     page_store::{PageStore, PagesInMemory, StoredPage},
     pages::Pages,
     query::{
-        Aggregation, Bucket, Filter, Judge, Order, Pattern, Position, SearchResult, Searcher, SearcherContext,
+        Aggregation, Bucket, Erased, Filter, Judge, Order, Pattern, Position, SearchResult, Searcher, SearcherContext,
         SplitQuery,
     },
-    schema::{ALIAS, Row, Tag},
+    schema::{ALIAS, Row, StoredSize, Tag},
     segment::{
         Damage, FilterBuilder, MOST_COVERED, ObjectReader, ObjectsInMemory, Part, RecordScan, SealedRecord, Segment,
         SegmentBuilder, SegmentMetadata,

@@ -8,6 +8,7 @@ use crate::{
     metadata::SplitMetadata,
     open::Files,
     pages::{PAGE, Pages},
+    schema::StoredSize,
     summary_file,
     upload::Upload,
 };
@@ -43,6 +44,7 @@ pub fn merge(parts: &[SplitMetadata], merged: SplitMetadata, pages: &Arc<Pages>)
             rows: sum(|part| part.rows),
             system_rows: sum(|part| part.system_rows),
             indexed_at: parts.iter().filter_map(|part| part.indexed_at).max(),
+            records: parts.iter().fold(StoredSize::default(), |sum, part| sum + part.records),
             ..merged
         },
     )

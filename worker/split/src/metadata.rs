@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::columns::NO_RANGE;
+use crate::{columns::NO_RANGE, schema::StoredSize};
 
 /// Rises when a split can no longer be read as before, as after some upgrades of tantivy.
 const FORMAT: i32 = 1;
@@ -37,6 +37,9 @@ pub struct SplitMetadata {
     /// When its last row was indexed, unless the first release wrote it.
     #[serde(default)]
     pub indexed_at: Option<i64>,
+    /// What its records take. It is zero if the first release wrote it.
+    #[serde(default)]
+    pub records: StoredSize,
 }
 
 impl SplitMetadata {
@@ -56,6 +59,7 @@ impl SplitMetadata {
             header_bytes: 0,
             term_bytes: 0,
             indexed_at: None,
+            records: StoredSize::default(),
         }
     }
 
@@ -72,10 +76,6 @@ impl SplitMetadata {
     /// Whether every row has expired.
     pub fn has_expired(&self, now: i64) -> bool {
         self.expiry[1] <= now
-    }
-
-    pub(crate) fn has_expired_rows(&self, now: i64) -> bool {
-        self.expiry[0] <= now
     }
 }
 

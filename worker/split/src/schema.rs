@@ -72,6 +72,25 @@ pub struct Row {
     pub labels: Labels,
     /// The size of its record, as that arrived.
     pub bytes: u64,
+    /// What that record takes where it is stored.
+    pub stored: StoredSize,
+}
+
+/// What some records take, before compression.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct StoredSize {
+    /// Their documents, with the bodies in them.
+    pub documents: u64,
+    /// The bodies that are kept elsewhere.
+    pub bodies: u64,
+}
+
+impl std::ops::Add for StoredSize {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { documents: self.documents + other.documents, bodies: self.bodies + other.bodies }
+    }
 }
 
 impl Row {

@@ -46,6 +46,7 @@ fn build(numbers: std::ops::Range<u32>, pages: &Arc<Pages>) -> SplitMetadata {
             texts: ["é".repeat(number as usize % 3), format!("id-{number}")],
             labels: Default::default(),
             bytes: 0,
+            stored: Default::default(),
         };
         builder.add(row).unwrap();
     }

@@ -23,7 +23,7 @@ use crate::{segment::SegmentMetadata, summary::Label};
 /// Something that is done to each split and segment.
 pub trait Visitor {
     /// Deals with a segment by its metadata alone, if it can. Returns whether it has.
-    fn settles(&self, _segment: &SegmentMetadata, _now: i64) -> bool {
+    fn settles(&self, _segment: &SegmentMetadata, _searcher: &Searcher) -> bool {
         false
     }
 
@@ -76,7 +76,7 @@ impl Searcher {
         }
     }
 
-    fn visit_each(&self, query: &SplitQuery, visitor: &impl Visitor) -> io::Result<()> {
+    pub(super) fn visit_each(&self, query: &SplitQuery, visitor: &impl Visitor) -> io::Result<()> {
         self.splits.iter().try_for_each(|split| block_on(visitor.visit(&self.leaf(split)?)))?;
         self.visit_segments(query, visitor)
     }
@@ -89,9 +89,9 @@ struct Counting<'a> {
 }
 
 impl Visitor for Counting<'_> {
-    fn settles(&self, segment: &SegmentMetadata, now: i64) -> bool {
+    fn settles(&self, segment: &SegmentMetadata, searcher: &Searcher) -> bool {
         let Aggregation { width, labels, duration } = self.aggregation;
-        let counted = counts_by_metadata(segment, self.query, now);
+        let counted = counts_by_metadata(segment, self.query, searcher);
         let counted = counted.filter(|(period, _)| Some(*period) == *width && labels.is_empty() && duration.is_none());
         let add = |(bucket, count)| self.buckets.borrow_mut().at(bucket).count += count;
         counted.map(|(_, counts)| counts.for_each(add)).is_some()

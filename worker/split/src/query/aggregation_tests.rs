@@ -38,7 +38,17 @@ fn row(number: u32) -> Row {
         labels[Label::Sender as usize] = format!("{number:02000}");
     }
     let (words, tags) = (format!("w{} ", random.u8(..5)), Vec::from_iter(is_system.then(|| Tag::System.hash())));
-    Row { key: key(number), is_system, words, tags, numbers, texts: Default::default(), labels, bytes: 3 }
+    Row {
+        key: key(number),
+        is_system,
+        words,
+        tags,
+        numbers,
+        texts: Default::default(),
+        labels,
+        bytes: 3,
+        stored: Default::default(),
+    }
 }
 
 fn number_of(key: &Key) -> u32 {
@@ -89,6 +99,7 @@ fn searcher(most_records: u64) -> (Searcher, Arc<Plain>) {
         filters: Vec::new(),
         context: Arc::new(SearcherContext::new(pages, 64 << 20)),
         now: NOW,
+        erased: Arc::default(),
         judge: Some(judge.clone()),
         is_cancelled: Box::new(|| false),
     };

@@ -60,7 +60,11 @@ pub async fn count<S: Source>(source: &S, query: &SplitQuery) -> io::Result<(u64
 fn is_summed_up(source: &impl Source, query: &SplitQuery) -> bool {
     source.has_summary()
         && (query.without_system_messages || !source.has_system_rows())
-        && source.range(Number::Expiry)[0] > source.searcher().now
+        && source.searcher().shows_all_of(
+            source.name(),
+            source.range(Number::ProcessedAt),
+            source.range(Number::Expiry)[0],
+        )
         && (query.phrases.is_none() && query.tags.is_empty() && query.message_id.is_none() && query.sent.is_none())
         && query.filter.as_ref().is_none_or(|filter| filter.only_label().is_some())
 }

@@ -30,7 +30,7 @@ impl<'a, S: Source> Matcher<'a, S> {
         Self { source, cost: Some(cost) }
     }
 
-    /// The unexpired rows that match.
+    /// The rows that match, and have neither expired nor been erased.
     pub async fn matches(&self, query: &SplitQuery) -> io::Result<Rows> {
         self.matches_among(query, Rows::all(self.source.rows())).await
     }
@@ -56,6 +56,9 @@ impl<'a, S: Source> Matcher<'a, S> {
             source.keep_by_id(id, *is_wanted, &mut rows).await?;
         }
         source.keep_within(Number::Expiry, &(source.searcher().now + 1..=i64::MAX), &mut rows).await?;
+        if !rows.is_empty() {
+            source.searcher().erased.rows_in(source).await?.iter().for_each(|&row| rows.remove(row));
+        }
         if let Some(filter) = &query.filter {
             self.keep(filter, &mut rows).await?;
         }

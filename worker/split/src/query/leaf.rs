@@ -26,6 +26,10 @@ impl Source for LeafSearcher<'_> {
         self.searcher
     }
 
+    fn name(&self) -> &str {
+        &self.split.id
+    }
+
     fn rows(&self) -> usize {
         self.split.rows
     }

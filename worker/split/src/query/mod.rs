@@ -14,6 +14,7 @@ mod aggregation_tests;
 mod collector;
 mod context;
 mod counting;
+mod erased;
 mod filter;
 mod filtering;
 mod leaf;
@@ -32,6 +33,7 @@ mod top_k;
 pub use self::{
     aggregation::{Aggregation, Bucket},
     context::SearcherContext,
+    erased::Erased,
     filter::{Filter, Judge},
     order::{Order, Position},
     request::{Pattern, SplitQuery},

@@ -8,6 +8,7 @@ use super::{
     collector::Collector,
     context::SearcherContext,
     counting,
+    erased::Erased,
     filter::Judge,
     filtering::Matcher,
     leaf::LeafSearcher,
@@ -29,6 +30,8 @@ pub struct Searcher {
     pub context: Arc<SearcherContext>,
     /// Rows that expire at this time, or earlier, never match.
     pub now: i64,
+    /// Nor do these.
+    pub erased: Arc<Erased>,
     /// A query needs it if its filter has tests, or if it groups by labels.
     pub judge: Option<Arc<dyn Judge>>,
     /// Asked now and then. Once it says so, the query fails.
@@ -128,8 +131,12 @@ impl Searcher {
             return Some(0);
         }
         let is_unfiltered = !query.looks_at_content() && query.tags.is_empty() && query.processed.is_none();
-        let is_whole = is_unfiltered && from <= first && last <= to && !split.has_expired_rows(self.now);
+        let is_whole = is_unfiltered && from <= first && last <= to && self.shows_all_of_split(split);
         is_whole.then(|| split.rows - if query.without_system_messages { split.system_rows } else { 0 })
+    }
+
+    fn shows_all_of_split(&self, split: &SplitMetadata) -> bool {
+        self.shows_all_of(&split.id, [i64::MIN, i64::MAX], split.expiry[0])
     }
 
     fn leaf_result(
@@ -138,8 +145,8 @@ impl Searcher {
         query: &Arc<SplitQuery>,
         collector: &Collector,
     ) -> io::Result<Arc<LeafResult>> {
-        // Once its rows begin to expire, its answers change.
-        let (key, is_cacheable) = ((split.id.clone(), query.clone()), !split.has_expired_rows(self.now));
+        // Once its rows begin to expire, or one is erased, its answers change.
+        let (key, is_cacheable) = ((split.id.clone(), query.clone()), self.shows_all_of_split(split));
         if let Some(known) = self.context.leaf_results.get(&key).filter(|it| is_cacheable && it.serves(collector)) {
             return Ok(known);
         }

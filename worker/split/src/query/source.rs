@@ -21,6 +21,9 @@ pub trait Source {
 
     fn searcher(&self) -> &Searcher;
 
+    /// A split's id, or a segment's name.
+    fn name(&self) -> &str;
+
     fn rows(&self) -> usize;
 
     fn has_system_rows(&self) -> bool;

@@ -37,6 +37,7 @@ fn row(number: u32) -> Row {
         texts: [format!("type{}", random.u8(..5)), format!("id{}", number / 2)],
         labels: Default::default(),
         bytes: 0,
+        stored: Default::default(),
     }
 }
 
@@ -55,7 +56,16 @@ fn searcher_with(is_sealed: [bool; 3], objects: &Arc<ObjectsInMemory>) -> Search
         }
     }
     let context = Arc::new(SearcherContext::new(pages, 64 << 20));
-    Searcher { splits, segments, filters: Vec::new(), context, now: NOW, judge: None, is_cancelled: Box::new(|| false) }
+    Searcher {
+        splits,
+        segments,
+        filters: Vec::new(),
+        context,
+        now: NOW,
+        erased: Arc::default(),
+        judge: None,
+        is_cancelled: Box::new(|| false),
+    }
 }
 
 fn searcher(is_sealed: [bool; 3]) -> Searcher {
@@ -123,6 +133,25 @@ fn any_page_is_that_of_one_sort_whether_or_not_it_is_cached() {
         for first in [0, 0, 1] {
             searcher.splits = splits[first..].into();
             assert_eq!(searcher.find(&query).unwrap(), expected(&rows[ENDS[first] as usize..], &query), "{query:?}");
+        }
+    }
+}
+
+#[test]
+fn an_erased_row_is_in_no_page_and_no_total_even_if_that_was_cached() {
+    let (mut random, all) = (fastrand::Rng::with_seed(3), (0..ENDS[3]).map(row));
+    // The second run of rows has none.
+    let is_erased = |number: u32| number.is_multiple_of(7) && !(ENDS[1]..ENDS[2]).contains(&number);
+    let (erased, kept): (Vec<_>, Vec<_>) = (0..).zip(all).partition(|(number, _)| is_erased(*number));
+    let kept: Vec<_> = kept.into_iter().map(|(_, row)| row).collect();
+    for mix in MIXES {
+        let records = erased.iter().map(|(_, row)| (row.numbers[Column::Number(Number::ProcessedAt).index()], row.key));
+        let (mut searcher, erased) = (searcher(mix), Arc::new(crate::Erased::new(records)));
+        for query in std::iter::repeat_with(|| any_query(&mut random)).take(25).chain([SplitQuery::default()]) {
+            searcher.erased = Arc::default();
+            searcher.find(&query).unwrap();
+            searcher.erased = erased.clone();
+            assert_eq!(searcher.find(&query).unwrap(), expected(&kept, &query), "{query:?}");
         }
     }
 }

@@ -71,7 +71,17 @@ fn body(number: u32) -> Vec<u8> {
 /// Only even keys are used.
 fn row(number: u32) -> Row {
     let (words, tags, numbers, texts) = Default::default();
-    Row { key: key(2 * number), is_system: false, words, tags, numbers, texts, labels: Default::default(), bytes: 0 }
+    Row {
+        key: key(2 * number),
+        is_system: false,
+        words,
+        tags,
+        numbers,
+        texts,
+        labels: Default::default(),
+        bytes: 0,
+        stored: Default::default(),
+    }
 }
 
 fn record(number: u32) -> SealedRecord {

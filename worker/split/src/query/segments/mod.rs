@@ -43,7 +43,7 @@ impl SegmentSearcher<'_> {
 
     /// How many rows match, and which, unless the metadata has told how many.
     async fn count(&self, query: &SplitQuery) -> io::Result<(u64, Option<Rows>)> {
-        match count_by_metadata(&self.segment.metadata, query, self.searcher.now) {
+        match count_by_metadata(&self.segment.metadata, query, self.searcher) {
             Some(count) => Ok((count, None)),
             None => self.noting_damage(counting::count(self, query)).await,
         }
@@ -57,9 +57,10 @@ fn ranges(query: &SplitQuery) -> impl Iterator<Item = (Number, &RangeInclusive<i
 }
 
 /// Whether no row is left out for anything but its tags.
-fn is_whole(segment: &SegmentMetadata, query: &SplitQuery, now: i64) -> bool {
+fn is_whole(segment: &SegmentMetadata, query: &SplitQuery, searcher: &Searcher) -> bool {
     let is_inside = ranges(query).all(|(column, range)| segment.range(column).iter().all(|it| range.contains(it)));
-    is_inside && segment.range(Number::Expiry)[0] > now && !query.looks_at_content()
+    let (processed, [first_expiry, _]) = (segment.range(Number::ProcessedAt), segment.range(Number::Expiry));
+    is_inside && !query.looks_at_content() && searcher.shows_all_of(&segment.name, processed, first_expiry)
 }
 
 fn is_outside(segment: &SegmentMetadata, query: &SplitQuery, now: i64) -> bool {
@@ -84,23 +85,23 @@ fn segments_at_once(query: &SplitQuery) -> usize {
 pub(super) fn counts_by_metadata(
     segment: &SegmentMetadata,
     query: &SplitQuery,
-    now: i64,
+    searcher: &Searcher,
 ) -> Option<(i64, impl Iterator<Item = (i64, u64)>)> {
     let (&[tag], Some(counts)) = (&query.tags[..], &segment.counts) else { return None };
     let left_out = u32::from(query.without_system_messages);
     let own = counts.entries.iter().filter(move |count| count.tag == tag);
     let matching = own.map(move |count| (count.bucket, u64::from(count.rows - left_out * count.system_rows)));
-    (Tag::is_receiver(tag) && is_whole(segment, query, now)).then_some((counts.period, matching))
+    (Tag::is_receiver(tag) && is_whole(segment, query, searcher)).then_some((counts.period, matching))
 }
 
-fn count_by_metadata(segment: &SegmentMetadata, query: &SplitQuery, now: i64) -> Option<u64> {
-    if is_outside(segment, query, now) {
+fn count_by_metadata(segment: &SegmentMetadata, query: &SplitQuery, searcher: &Searcher) -> Option<u64> {
+    if is_outside(segment, query, searcher.now) {
         return Some(0);
     }
-    if query.tags.is_empty() && is_whole(segment, query, now) {
+    if query.tags.is_empty() && is_whole(segment, query, searcher) {
         return Some((segment.rows - if query.without_system_messages { segment.system_rows } else { 0 }) as u64);
     }
-    counts_by_metadata(segment, query, now).map(|(_, counts)| counts.map(|(_, count)| count).sum())
+    counts_by_metadata(segment, query, searcher).map(|(_, counts)| counts.map(|(_, count)| count).sum())
 }
 
 impl Searcher {
@@ -179,7 +180,7 @@ impl Searcher {
     pub(super) fn visit_segments(&self, query: &SplitQuery, visitor: &impl Visitor) -> io::Result<()> {
         let positions = Mutex::new(());
         let mut segments = self.each_segment(query, &positions)?;
-        segments.retain(|it| !visitor.settles(&it.segment.metadata, self.now));
+        segments.retain(|it| !visitor.settles(&it.segment.metadata, self));
         let visits = stream::iter(&segments).map(|segment| segment.noting_damage(visitor.visit(segment)));
         block_on(visits.buffer_unordered(segments_at_once(query).min(SEGMENTS_AT_ONCE_FOR_COLUMNS)).try_collect())
     }

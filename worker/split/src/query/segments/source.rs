@@ -25,6 +25,10 @@ impl Source for SegmentSearcher<'_> {
         self.searcher
     }
 
+    fn name(&self) -> &str {
+        &self.segment.metadata.name
+    }
+
     fn rows(&self) -> usize {
         self.segment.metadata.rows
     }
