@@ -5,7 +5,7 @@
 //! ```text
 //! command                    wires the rest together, for each flag of the command line
 //! settings                   reads the environment, and builds each module's own configuration
-//! api, otlp                  answer ServiceControl and ServicePulse, and send metrics to a collector
+//! api, import, otlp          answer ServiceControl and ServicePulse, copy another instance, and send metrics
 //! pipeline                   takes messages in batches from the queue to storage
 //! outbox                     sends what follows from a stored message
 //! storage                    opens the database, the engine and the bodies together, and looks after them
@@ -23,6 +23,7 @@ pub mod api;
 pub mod bodies;
 pub mod command;
 mod compat;
+mod import;
 mod memory;
 pub mod message;
 pub mod monitor;

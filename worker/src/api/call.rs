@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use auditorium_contract::value;
-use axum::http::request::Parts;
+use axum::{body::Body, http::request::Parts};
+use bytes::Bytes;
 
 use super::{
     Api,
-    limits::{LARGEST_PAGE, Turn},
+    limits::{self, LARGEST_PAGE, Turn},
     refusal::Refusal,
     room::Room,
     routes::PathValues,
-    security::{Caller, Origin},
+    security::{Admitted, Caller, Origin},
 };
 use crate::{
     pipeline::Writer,
@@ -21,6 +22,8 @@ use crate::{
 };
 
 pub const DEFAULT_PAGE_SIZE: usize = 50;
+/// Room for the longest query, with every character escaped.
+const LARGEST_BODY: usize = 64 << 10;
 
 /// The page that is asked for.
 #[derive(Clone, Copy)]
@@ -42,6 +45,10 @@ pub struct Call {
     pub parameters: Vec<(String, String)>,
     pub origin: Origin,
     pub caller: Caller,
+    /// Who the caller's token says that they are.
+    pub subject: Option<String>,
+    /// Empty, unless the route takes one.
+    pub body: Bytes,
     pub deadline: Deadline,
     pub turn: Turn,
     pub room: Room,
@@ -59,11 +66,25 @@ impl Call {
             parameters,
             origin,
             caller,
+            subject: None,
+            body: Bytes::new(),
             deadline,
             turn: Turn::default(),
             room: Room::default(),
             path_values,
         }
+    }
+
+    pub fn admit(&mut self, Admitted { caller, subject }: Admitted) {
+        (self.caller, self.subject) = (caller, subject);
+    }
+
+    pub async fn read_body(&mut self, body: Body) -> Result<(), Refusal> {
+        let too_large = |_| Refusal::PastLimit(format!("a request's body may have at most {} KiB", LARGEST_BODY >> 10));
+        self.body =
+            limits::until(self.deadline, async { axum::body::to_bytes(body, LARGEST_BODY).await.map_err(too_large) })
+                .await?;
+        Ok(())
     }
 
     /// The same request, with a new deadline, and with no turn and no room yet.

@@ -13,10 +13,12 @@ mod page;
 mod querying;
 mod records;
 mod refusal;
+mod revising;
 mod room;
 mod routes;
 pub mod security;
 mod sending;
+mod stored;
 
 use std::{
     sync::{Arc, OnceLock},
@@ -29,6 +31,7 @@ use auditorium_contract::{
 };
 use axum::{
     Extension, Router,
+    body::Body,
     extract::{Request, State},
     http::{Method, request::Parts},
     response::{IntoResponse, Response},
@@ -43,7 +46,7 @@ use self::{
     refusal::Refusal,
     room::Pools,
     routes::{PathValues, Route},
-    security::{Access, Authentication, Caller, Certificate, Guard, Origin, Web},
+    security::{Access, Admitted, Authentication, Caller, Certificate, Guard, Origin, Web},
 };
 use crate::{
     message::record::Keeping, monitor::Monitor, outbox::refusals::Refusals, pipeline::Writer, store::Deadline,
@@ -90,6 +93,8 @@ pub(crate) struct InstanceSettings {
     pub audit_queue: String,
     pub audit_log_queue: String,
     pub forwards: bool,
+    pub allows_erasure: bool,
+    pub searches_bodies: bool,
 }
 
 /// What the routes work with.
@@ -140,13 +145,15 @@ impl Api {
 
 async fn serve(State(api): State<Arc<Api>>, Extension(origin): Extension<Origin>, request: Request) -> Response {
     let began = Instant::now();
-    let (request, _body) = request.into_parts();
+    let (request, body) = request.into_parts();
     let path = request.uri.path();
     let (template, response) = match routes::find(routes::ROUTES, &request.method, path) {
-        Ok((route, values)) => (route.template, follow(&api, route, values, request, origin).await.into_response()),
+        Ok((route, values)) => {
+            (route.template, follow(&api, route, values, request, body, origin).await.into_response())
+        }
         Err(Refusal::NoSuchRoute) if api.settings.page.is_some() => {
             match routes::find(page::ROUTES, &request.method, path) {
-                Ok((route, values)) => (route.template, page::serve(&api, route, values, request, origin).await),
+                Ok((route, values)) => (route.template, page::serve(&api, route, values, request, body, origin).await),
                 Err(refusal) => ("unknown", refusal.into_response()),
             }
         }
@@ -162,16 +169,24 @@ async fn follow(
     route: &Route,
     values: PathValues,
     request: Parts,
+    body: Body,
     origin: Origin,
 ) -> Result<Response, Refusal> {
     if route.method != Method::GET && !api.settings.web.admits(&request.headers, &origin) {
         return Err(Refusal::OtherSite);
     }
-    let caller = match api.guard.as_ref().filter(|_| route.access > Access::Anonymous) {
+    if route.access == Access::Admin && origin.is_another_site(&request.headers) {
+        return Err(Refusal::NotAllowed("a page of another site may never erase anything here"));
+    }
+    let admitted = match api.guard.as_ref().filter(|_| route.access > Access::Anonymous) {
         Some(guard) => guard.admit(&request.headers, origin.client, route.template, route.access).await?,
-        None => Caller::UNRESTRICTED,
+        None => Admitted::ANYONE,
     };
-    let mut call = Call::new(api.clone(), request, values, origin, caller);
+    let mut call = Call::new(api.clone(), request, values, origin, Caller::UNRESTRICTED);
+    call.admit(admitted);
+    if route.takes_body() {
+        call.read_body(body).await?;
+    }
     let mut response = match attempt(&mut call, route).await {
         Ok(response) => response,
         Err(refusal) => {

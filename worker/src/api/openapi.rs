@@ -10,9 +10,11 @@ use super::{
     call::DEFAULT_PAGE_SIZE,
     handlers::{
         endpoints::AuditCount,
+        erasures::{Erasure, ErasureAnswer, ErasureRequest},
         failed_imports::{Deleted, FailedImportDetails},
         lists::Message,
         query::{Facets, HistogramAnswer, MOST_VALUES, QueryPage, USUAL_VALUES},
+        retention::{ApplicationAnswer, ApplicationRequest},
         sagas::SagaHistory,
     },
     limits::{LARGEST_PAGE, LONGEST_SEARCH},
@@ -20,6 +22,7 @@ use super::{
     refusal::Problem,
     routes::{ROUTES, Route},
     security::Access,
+    stored::Stored,
 };
 use crate::{
     message::{
@@ -52,6 +55,11 @@ pub(super) enum Shape {
     Histogram,
     Facets,
     Export,
+    Storage,
+    Application,
+    Erasures,
+    NewErasure,
+    Erasure,
     /// A whole screen of the page. Neither this nor the next is in the API.
     Screen,
     /// What a script puts into a screen.
@@ -95,6 +103,16 @@ fn operation(route: &Route, types: &mut SchemaGenerator) -> Value {
             responses[status] = json!({"description": "A refusal, with an empty body", "headers": headers});
         }
     }
+    if route.takes_body() {
+        let mut read = SchemaSettings::draft2020_12().for_deserialize().into_generator();
+        let is_erasure = matches!(route.shape, Shape::NewErasure);
+        let schema = if is_erasure {
+            ErasureRequest::json_schema(&mut read)
+        } else {
+            ApplicationRequest::json_schema(&mut read)
+        };
+        operation["requestBody"] = json!({"content": {"application/json": {"schema": schema}}});
+    }
     if route.access > Access::Anonymous {
         // The empty alternative, because authentication may be off.
         operation["security"] = json!([{"token": []}, {}]);
@@ -108,7 +126,7 @@ pub(super) fn parameter_names(shape: Shape) -> &'static str {
         Shape::List => "page per_page sort direction include_system_messages",
         Shape::Search => "q page per_page sort direction",
         Shape::Filtered => "q page_size endpoint_name from to sort direction",
-        Shape::FailedImports => "page per_page",
+        Shape::FailedImports | Shape::Erasures => "page per_page",
         Shape::DeletionByAge => "older_than",
         Shape::Query => "q from to sort direction page_size after",
         Shape::Histogram => "q from to interval by duration",
@@ -180,6 +198,11 @@ fn responses(shape: Shape, types: &mut SchemaGenerator) -> Value {
         Shape::Counts => types.subschema_for::<Vec<AuditCount>>(),
         Shape::FailedImports => types.subschema_for::<Vec<Summary>>(),
         Shape::FailedImport => types.subschema_for::<FailedImportDetails>(),
+        Shape::Storage => types.subschema_for::<Stored>(),
+        Shape::Application => types.subschema_for::<ApplicationAnswer>(),
+        Shape::Erasures => types.subschema_for::<Vec<Erasure>>(),
+        Shape::NewErasure => types.subschema_for::<ErasureAnswer>(),
+        Shape::Erasure => types.subschema_for::<Erasure>(),
         Shape::Retry => types.subschema_for::<Tally>(),
         Shape::Deletion | Shape::DeletionByAge => types.subschema_for::<Deleted>(),
     };
@@ -189,7 +212,13 @@ fn responses(shape: Shape, types: &mut SchemaGenerator) -> Value {
         Shape::Body | Shape::Saga => responses["204"] = json!({"description": "There is none"}),
         Shape::Export => responses["200"]["content"] = json!({"application/x-ndjson": {}, "text/csv": {}}),
         Shape::Retry => responses["202"] = described("The retry goes on; this is its progress", &schema),
-        Shape::Page | Shape::List | Shape::Search | Shape::Filtered | Shape::FailedImports | Shape::Query => {
+        Shape::Page
+        | Shape::List
+        | Shape::Search
+        | Shape::Filtered
+        | Shape::FailedImports
+        | Shape::Erasures
+        | Shape::Query => {
             responses["200"]["headers"] = json!({"Total-Count": {"required": true, "schema": {"type": "integer"}}});
             responses["304"] = json!({"description": "If-None-Match has the ETag"});
         }

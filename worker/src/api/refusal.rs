@@ -31,6 +31,8 @@ pub enum Refusal {
     Forbidden(&'static str),
     #[error("a page of another site may not change anything here; list its origin in Cors.AllowedOrigins")]
     OtherSite,
+    #[error("{0}")]
+    NotAllowed(&'static str),
     #[error("there is no such route; /api/openapi.json lists them")]
     NoSuchRoute,
     #[error("there is no such {0}")]
@@ -123,7 +125,7 @@ impl Refusal {
             Self::UnsupportedSearch(_) => (StatusCode::BAD_REQUEST, "unsupported_search", &[]),
             Self::Unauthorized(_) => (StatusCode::UNAUTHORIZED, "unauthorized", &[CHALLENGE]),
             Self::TokenExpired => (StatusCode::UNAUTHORIZED, "unauthorized", &[CHALLENGE, ("x-token-expired", "true")]),
-            Self::Forbidden(_) | Self::OtherSite => (StatusCode::FORBIDDEN, "forbidden", &[]),
+            Self::Forbidden(_) | Self::OtherSite | Self::NotAllowed(_) => (StatusCode::FORBIDDEN, "forbidden", &[]),
             Self::NoSuchRoute | Self::NoSuch(_) => (StatusCode::NOT_FOUND, "not_found", &[]),
             Self::WrongMethod(allowed) => (StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", &[("allow", allowed)]),
             Self::Conflict(_) => (StatusCode::CONFLICT, "conflict", &[]),

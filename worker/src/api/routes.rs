@@ -6,7 +6,7 @@ use percent_encoding::percent_decode_str;
 
 use super::{
     call::Call,
-    handlers::{Answer, about, body, endpoints, failed_imports, lists, query, sagas},
+    handlers::{Answer, about, body, endpoints, erasures, failed_imports, lists, query, retention, sagas},
     openapi::Shape,
     querying::export,
     refusal::Refusal,
@@ -102,6 +102,17 @@ routes! {
     GET "/api/failed-imports/{id}/body", Read, Body => failed_imports::body;
     /// Retries one failed import
     POST "/api/failed-imports/{id}/retry", Write, Retry => failed_imports::retry_one;
+
+    /// How much is stored, where, and how much to expect
+    GET "/api/storage", Read, Storage => retention::storage;
+    /// Applies today's retention to what is stored, or says how many messages that would delete
+    POST "/api/retention/apply", Admin, Application => retention::apply;
+    /// Erasures, newest first
+    GET "/api/erasures", Read, Erasures => erasures::list;
+    /// Erases the messages that match a query, or counts them
+    POST "/api/erasures", Admin, NewErasure => erasures::erase;
+    /// One erasure
+    GET "/api/erasures/{id}", Read, Erasure => erasures::details;
 }
 
 impl Route {
@@ -112,7 +123,13 @@ impl Route {
 
     /// Whether the primary asks it for ServicePulse, and so hides or garbles a refusal.
     pub fn is_asked_by_the_primary(&self) -> bool {
-        self.is_query() && !["/api/failed-imports", "/api/query"].iter().any(|own| self.template.starts_with(own))
+        let own = ["/api/failed-imports", "/api/query", "/api/storage", "/api/retention", "/api/erasures"];
+        self.is_query() && !own.iter().any(|own| self.template.starts_with(own))
+    }
+
+    /// Only those that erase do, which keeps a query out of the logs of proxies.
+    pub fn takes_body(&self) -> bool {
+        self.access == Access::Admin && self.method == Method::POST
     }
 }
 

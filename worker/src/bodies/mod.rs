@@ -4,6 +4,8 @@
 //! in a listing, and the database need not be asked. The archive may share the container: its names start with a
 //! letter, so they come after every blob, and a sweep ends before it has to page through them.
 
+mod rewriting;
+
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
@@ -28,6 +30,11 @@ const SWEEP_INTERVAL: Duration = Duration::from_mins(5);
 const NEIGHBOURHOOD: u32 = 256 << 10;
 const PARALLEL_DELETES: usize = 8;
 
+/// The last expiry of a blob that may hold a body which expires at `expires_at`: a 24th of its remaining time later.
+fn latest_blob_for(expires_at: Ticks, now: Ticks) -> Ticks {
+    Ticks::new(expires_at.count() + (expires_at - now).0.max(0) / 24).after(Duration::from_mins(1))
+}
+
 /// The container of bodies.
 pub struct Blobs {
     container: Arc<dyn Container>,
@@ -50,9 +57,17 @@ impl Blobs {
         )
     }
 
-    /// Uploads the records' bodies as one blob, and points the records at it. Returns only once it is durable.
+    /// Uploads the records' bodies, as one blob for those that expire together, and points the records there. Returns
+    /// only once that is durable.
     pub async fn put(&self, mut records: Vec<&mut Record>) {
         records.retain(|record| record.body.is_some());
+        while let Some(first) = records.iter().map(|record| record.expires_at).min() {
+            let last = latest_blob_for(first, Ticks::now());
+            self.put_together(records.extract_if(.., |record| record.expires_at <= last).collect()).await;
+        }
+    }
+
+    async fn put_together(&self, records: Vec<&mut Record>) {
         let Some(expires_at) = records.iter().map(|record| record.expires_at).max() else { return };
         let name = BlobName::new(expires_at);
         let mut content = Vec::with_capacity(records.iter().map(|record| record.body_size as usize).sum());

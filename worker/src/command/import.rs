@@ -1,12 +1,37 @@
-//! `--import-failed-audits`.
+//! `--import-failed-audits`, `--import-from` and `--import-file`.
+
+use std::path::Path;
 
 use anyhow::Context;
 use tokio::sync::watch;
+use url::Url;
 
 use super::Worker;
-use crate::pipeline::reimport::{Reimport, Tally};
+use crate::{
+    import::{Import, file},
+    pipeline::reimport::{Reimport, Tally},
+};
 
 impl Worker {
+    pub(super) async fn import_from(&self, url: Url) -> anyhow::Result<()> {
+        let storage = self.open_storage_once().await?;
+        let import = Import::new(url, &self.settings.import, self.writer(storage.clone()), self.settings.keeping)?;
+        let outcome = storage.while_running(storage.while_learning_of_erasures(import.run())).await;
+        let progress = outcome.context("the import has stopped; run it again to go on")?;
+        progress.shortfall().map_or(Ok(()), |fault| Err(fault.into()))
+    }
+
+    pub(super) async fn import_file(&self, path: &Path) -> anyhow::Result<()> {
+        let storage = self.open_storage_once().await?;
+        let importing = file::import(path, self.writer(storage.clone()), &self.settings.keeping);
+        let outcome = storage.while_running(storage.while_learning_of_erasures(importing)).await;
+        let file::Tally { imported, without_body, past_retention, bad_lines } =
+            outcome.with_context(|| format!("cannot read {}", path.display()))?;
+        tracing::info!(imported, without_body, past_retention, bad_lines, "imported");
+        anyhow::ensure!(bad_lines == 0, "{bad_lines} lines were left out; all others are imported");
+        Ok(())
+    }
+
     pub(super) async fn import_failed_audits(&self) -> anyhow::Result<()> {
         let writer = self.writer(self.open_storage_once().await?);
         match &self.outbox {

@@ -7,10 +7,10 @@ mod run;
 mod serve;
 mod set_up;
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
-use anyhow::bail;
-use auditorium_contract::setting::DATABASE_CONNECTION_STRING;
+use anyhow::{Context as _, bail};
+use auditorium_contract::{setting::DATABASE_CONNECTION_STRING, value};
 use clap::{ArgAction, Parser};
 
 use crate::{
@@ -46,12 +46,20 @@ pub struct Arguments {
     /// Try the broker, the database and any Blob storage or S3, and say what to fix
     #[arg(long, conflicts_with_all = ["setup", "setup_and_run", "import_failed_audits"])]
     check: bool,
+    /// Copy the history of the audit instance at this address, then exit; a run that was stopped goes on
+    #[arg(long, value_name = "URL", conflicts_with_all = OTHER_COMMANDS)]
+    import_from: Option<String>,
+    /// Read back an export in JSON Lines, then exit
+    #[arg(long, value_name = "FILE", conflicts_with_all = OTHER_COMMANDS, conflicts_with = "import_from")]
+    import_file: Option<PathBuf>,
     #[arg(long, short, alias = "maint", hide = true)]
     maintenance: bool,
     /// Print help
     #[arg(long, short, short_alias = '?', action = ArgAction::Help)]
     help: Option<bool>,
 }
+
+const OTHER_COMMANDS: [&str; 5] = ["setup", "setup_and_run", "import_failed_audits", "reindex", "check"];
 
 const SETTINGS_HELP: &str = "\
 Settings are environment variables; docs/settings.md lists them all. These three are required:
@@ -111,7 +119,7 @@ pub async fn execute(arguments: Arguments) -> anyhow::Result<()> {
         return Worker::new(settings)?.check(&notes).await;
     }
     logging::start(settings.log_level, settings.log_format);
-    for note in notes.into_iter().chain(settings.archive.warning()) {
+    for note in notes.into_iter().chain(settings.archive.warning()).chain(settings.erasure_warning()) {
         tracing::warn!("{note}");
     }
     let worker = Worker::new(settings)?;
@@ -120,6 +128,10 @@ pub async fn execute(arguments: Arguments) -> anyhow::Result<()> {
         Arguments { setup_and_run: true, .. } => worker.run(create_queues, &environment).await,
         Arguments { setup: true, .. } => worker.set_up(create_queues).await,
         Arguments { import_failed_audits: true, .. } => worker.import_failed_audits().await,
+        Arguments { import_from: Some(url), .. } => {
+            worker.import_from(value::api_url(&url).context("--import-from cannot be used")?).await
+        }
+        Arguments { import_file: Some(path), .. } => worker.import_file(&path).await,
         Arguments { reindex: true, .. } => worker.reindex().await,
         _ => worker.run(false, &environment).await,
     }

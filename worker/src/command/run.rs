@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::Worker;
 use crate::{
     api::Api,
+    import::Import,
     memory::Budget,
     message::failed_import::Unusable,
     monitor::{Component, Fault},
@@ -80,8 +81,15 @@ impl Worker {
         let Some(storage) = stop.run_until_cancelled(self.open_storage()).await.transpose()? else { return Ok(()) };
         let writer = api.writer.get_or_init(|| self.writer(storage.clone())).clone();
         tokio::spawn(storage.clone().run_housekeeping(self.settings.keeping.retention, self.monitor.clone()));
+        let (settings, url) = (&self.settings, self.settings.import.url.clone());
+        let import = url.map(|url| Import::new(url, &settings.import, writer.clone(), settings.keeping)).transpose()?;
+        let importing = import.map(|import| tokio::spawn(stop.clone().run_until_cancelled_owned(import.run_once())));
+        let working = async {
+            self.ingest(writer, create_queues, stop).await;
+            OptionFuture::from(importing).await.into_iter().for_each(|ended| crate::propagate_panic(ended.map(drop)));
+        };
         tokio::select! {
-            () = storage.while_running(self.ingest(writer, create_queues, stop)) => Ok(()),
+            () = storage.while_running(working) => Ok(()),
             fault = storage.until_unusable() => Err(fault.into()),
         }
     }

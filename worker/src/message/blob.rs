@@ -21,6 +21,10 @@ impl BlobName {
         Self { expires_at, id: Uuid::new_v4() }
     }
 
+    pub(crate) fn expires_at(self) -> Ticks {
+        self.expires_at
+    }
+
     /// What the names of blobs that expire in this second start with.
     pub fn prefix(expires_at: Ticks) -> String {
         expires_at.civil().strftime(TIME_FORMAT).to_string()
@@ -53,6 +57,27 @@ pub struct BlobRange {
 }
 
 impl BlobRange {
+    /// How many bytes the stored form has.
+    pub(crate) const LENGTH: usize = 32;
+
+    /// Where the body ends.
+    pub(crate) fn end(self) -> u32 {
+        self.offset.saturating_add(self.length)
+    }
+
+    /// The same bytes in as few ranges as can be, in order.
+    pub(crate) fn joined(mut ranges: Vec<Self>) -> Vec<Self> {
+        ranges.sort_unstable_by_key(|range| (range.name, range.offset));
+        ranges.dedup_by(|next, last| {
+            let touches = next.name == last.name && next.offset <= last.end();
+            if touches {
+                last.length = last.end().max(next.end()) - last.offset;
+            }
+            touches
+        });
+        ranges
+    }
+
     /// The stored form: expiry ticks, id, offset and length, big-endian.
     pub fn to_bytes(self) -> Vec<u8> {
         let (ticks, id) = (self.name.expires_at.count().to_be_bytes(), self.name.id.as_bytes());
@@ -75,6 +100,16 @@ impl BlobRange {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_neighbours_in_one_blob_are_joined() {
+        let [first, second] = [1, 2].map(|ticks| BlobName::new(Ticks::new(ticks)));
+        let ranges = |parts: &[(BlobName, u32, u32)]| {
+            Vec::from_iter(parts.iter().map(|&(name, offset, length)| BlobRange { name, offset, length }))
+        };
+        let apart = ranges(&[(second, 11, 1), (first, 4, 2), (first, 7, 4), (first, 0, 4), (first, 8, 1)]);
+        assert_eq!(BlobRange::joined(apart), ranges(&[(first, 0, 6), (first, 7, 4), (second, 11, 1)]));
+    }
 
     #[test]
     fn a_name_starts_with_its_expiry_and_is_told_from_other_names() {

@@ -2,7 +2,11 @@
 
 use uuid::Uuid;
 
-use super::{QueueMessage, ids::content_guid, time::Ticks};
+use super::{
+    QueueMessage,
+    ids::{StorageKey, content_guid},
+    time::Ticks,
+};
 
 /// What is wrong with a message. Only a fault of the message itself belongs here, never an outage.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -62,4 +66,9 @@ impl FailedImport {
     pub fn new(message: QueueMessage, unusable: Unusable, now: Ticks) -> Self {
         Self { id: content_guid(&message), failed_at: now, unusable, message }
     }
+}
+
+/// Stands for the failed import with this id, among the keys that have been erased.
+pub(crate) fn key_of_failure(id: Uuid) -> StorageKey {
+    StorageKey::new(Ticks::default(), id)
 }

@@ -63,6 +63,15 @@ impl Record {
         }
     }
 
+    /// Makes it one that is not to be stored.
+    pub(crate) fn discard(&mut self) {
+        (self.expires_at, self.body) = (Ticks::default(), None);
+    }
+
+    pub(crate) fn is_discarded(&self) -> bool {
+        self.expires_at == Ticks::default()
+    }
+
     /// The body's content type.
     pub fn content_type(&self) -> &str {
         self.headers.get(name::CONTENT_TYPE).unwrap_or("text/plain")

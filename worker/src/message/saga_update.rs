@@ -14,11 +14,11 @@ use super::{
     QueueMessage,
     failed_import::Unusable,
     headers::{Headers, name},
-    ids::content_guid,
+    ids::{StorageKey, content_guid, deterministic_guid},
     time::{Ticks, TimeSpan},
 };
 
-const TYPE: &str = "ServiceControl.EndpointPlugin.Messages.SagaState.SagaUpdatedMessage";
+pub(crate) const TYPE: &str = "ServiceControl.EndpointPlugin.Messages.SagaState.SagaUpdatedMessage";
 /// With [`MOST_OUTGOING`], this keeps a snapshot within a document.
 const LARGEST_BODY: usize = 12 << 20;
 const MOST_OUTGOING: usize = 10_000;
@@ -111,6 +111,23 @@ struct OutgoingMessage {
     message_type: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     intent: Option<String>,
+}
+
+/// Stands for a change, which is given as JSON, by whichever way it has come.
+pub(crate) fn key_of_change(saga_id: Uuid, finished: Ticks, json: &str) -> StorageKey {
+    StorageKey::new(finished, deterministic_guid(&[&saga_id.to_string(), json]))
+}
+
+impl Change {
+    /// The types of the message that caused it, and the endpoint of the saga.
+    pub(crate) fn cause(&self) -> [&str; 2] {
+        [&self.initiating_message.message_type, &self.endpoint].map(|name| name.as_deref().unwrap_or(""))
+    }
+
+    /// As it is stored, and shown.
+    pub(crate) fn json(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
 }
 
 impl Snapshot {

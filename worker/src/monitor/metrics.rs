@@ -1,6 +1,6 @@
 //! The worker's Prometheus metrics. Their names and meanings are in the contract.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use auditorium_contract::metric::{self, Metric};
 use prometheus::{
@@ -36,6 +36,7 @@ metrics! {
     messages_stored: IntCounter = MESSAGES_STORED,
     duplicate_messages: IntCounter = DUPLICATE_MESSAGES,
     expired_messages: IntCounter = EXPIRED_MESSAGES,
+    discarded_messages: IntCounterVec = DISCARDED_MESSAGES,
     failed_imports: IntCounterVec = FAILED_IMPORTS,
     unreadable_headers: IntCounterVec = UNREADABLE_HEADERS,
     messages_sent: IntCounterVec = MESSAGES_SENT,
@@ -67,6 +68,14 @@ metrics! {
     archive_segments: IntGauge = ARCHIVE_SEGMENTS,
     archive_messages: IntGauge = ARCHIVE_MESSAGES,
     archive_bytes: IntGauge = ARCHIVE_BYTES,
+    storage_bytes: IntGaugeVec = STORAGE_BYTES,
+    storage_expected_bytes: IntGaugeVec = STORAGE_EXPECTED_BYTES,
+    storage_cap_bytes: IntGaugeVec = STORAGE_CAP_BYTES,
+    storage_capped: IntGauge = STORAGE_CAPPED,
+    messages_evicted: IntCounter = MESSAGES_EVICTED,
+    retention_outdated: IntGauge = RETENTION_OUTDATED,
+    import_messages: IntGaugeVec = IMPORT_MESSAGES,
+    import_remaining: IntGaugeVec = IMPORT_REMAINING,
     write_duration: Histogram = WRITE_DURATION,
     oldest_write_age: Gauge = OLDEST_WRITE_AGE,
     backpressure: IntGaugeVec = BACKPRESSURE,
@@ -110,6 +119,12 @@ impl Metrics {
 /// The value of a gauge that has only one series, if it is set. Asking the gauge itself would create that.
 pub(crate) fn reading(gauge: &IntGaugeVec) -> Option<i64> {
     Some(gauge.collect().first()?.get_metric().first()?.get_gauge().get_value() as i64)
+}
+
+/// The same for a gauge with one label: the series that are set, by their values of that.
+pub(crate) fn readings(gauge: &IntGaugeVec) -> BTreeMap<String, i64> {
+    let series = gauge.collect().into_iter().flat_map(|mut family| family.take_metric());
+    series.filter_map(|it| Some((it.get_label().first()?.value().into(), it.get_gauge().get_value() as i64))).collect()
 }
 
 /// Counts as it goes, so that work which takes long shows before it has ended.

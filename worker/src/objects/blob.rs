@@ -3,7 +3,7 @@
 use std::{num::NonZeroU32, ops::Range, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use azure_core::prelude::NextMarker;
+use azure_core::prelude::{IfMatchCondition, NextMarker};
 use azure_storage::CloudLocation;
 use azure_storage_blobs::prelude::{BlobClient, ClientBuilder, ContainerClient};
 use bytes::Bytes;
@@ -98,6 +98,23 @@ impl Container for BlobContainer {
     async fn exists(&self) -> Result<bool, Fault> {
         let mut pages = self.client.list_blobs().max_results(NonZeroU32::MIN).into_stream();
         Ok(unless(Reason::NotFound, self.request("list", pages.try_next()).await)?.is_some())
+    }
+
+    async fn get_whole(&self, name: &str) -> Result<Option<(Vec<u8>, String)>, Fault> {
+        let download = async {
+            let (mut parts, mut body, mut version) = (self.blob(name).get().into_stream(), Vec::new(), None);
+            while let Some(part) = parts.try_next().await? {
+                version.get_or_insert_with(|| part.blob.properties.etag.to_string());
+                body.extend_from_slice(&part.data.collect().await?);
+            }
+            Ok((body, version.unwrap_or_default()))
+        };
+        unless(Reason::NotFound, self.request("get", download).await)
+    }
+
+    async fn replace(&self, name: &str, version: &str, content: Bytes) -> Result<(), Fault> {
+        let upload = self.blob(name).put_block_blob(content).if_match(IfMatchCondition::Match(version.into()));
+        self.request("put", upload).await.map(drop)
     }
 
     async fn list(&self, marker: Option<String>) -> Result<(Vec<String>, Option<String>), Fault> {

@@ -1,4 +1,4 @@
-//! Named objects that are written once and read by range, in Azure Blob Storage or S3.
+//! Named objects that are written whole and read by range, in Azure Blob Storage or S3.
 //!
 //! *Container* stands for an S3 bucket too.
 
@@ -34,6 +34,12 @@ pub trait Objects: Send + Sync {
 pub trait Container: Objects {
     /// Whether it has been created.
     async fn exists(&self) -> Result<bool, Fault>;
+
+    /// A whole object with its version, unless it does not exist.
+    async fn get_whole(&self, name: &str) -> Result<Option<(Vec<u8>, String)>, Fault>;
+
+    /// Replaces an object. It fails with a conflict unless that still has this version.
+    async fn replace(&self, name: &str, version: &str, content: Bytes) -> Result<(), Fault>;
 
     /// One page of names in order, and the marker of the next.
     async fn list(&self, marker: Option<String>) -> Result<(Vec<String>, Option<String>), Fault>;

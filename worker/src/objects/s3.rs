@@ -94,7 +94,7 @@ impl Bucket {
                 (Reason::AccessRefused, format!("; check {setting}, and the rights that docs/databases.md lists"))
             }
             (404, _) => (Reason::NotFound, String::new()),
-            (409, _) => (Reason::Conflict, String::new()),
+            (409 | 412, _) => (Reason::Conflict, String::new()),
             (429 | 503, _) => (Reason::Overloaded, String::new()),
             _ => (Reason::Error, String::new()),
         };
@@ -157,6 +157,21 @@ impl Container for Bucket {
     async fn exists(&self) -> Result<bool, Fault> {
         let listing = self.client().await?.list_objects_v2().bucket(&self.name).max_keys(1);
         Ok(unless(Reason::NotFound, self.request("list", listing.send()).await)?.is_some())
+    }
+
+    async fn get_whole(&self, name: &str) -> Result<Option<(Vec<u8>, String)>, Fault> {
+        let download = self.client().await?.get_object().bucket(&self.name).key(name);
+        let whole = async {
+            let object = download.send().await.map_err(|error| self.fault("get", &error))?;
+            let version = object.e_tag.clone().unwrap_or_default();
+            Ok((read(object, &(0..u64::MAX)).await?.into(), version))
+        };
+        unless(Reason::NotFound, self.measured("get", whole).await)
+    }
+
+    async fn replace(&self, name: &str, version: &str, content: Bytes) -> Result<(), Fault> {
+        let upload = self.client().await?.put_object().bucket(&self.name).key(name).if_match(version);
+        self.request("put", upload.body(content.into()).send()).await.map(drop)
     }
 
     async fn list(&self, marker: Option<String>) -> Result<(Vec<String>, Option<String>), Fault> {

@@ -7,7 +7,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use tokio::time::{Instant, MissedTickBehavior, interval, timeout};
 
-use super::{Outbox, compose::Check, refusals};
+use super::{Outbox, compose::Check, refusals, space};
 use crate::{
     message::time::Ticks,
     monitor::{Component, Fault},
@@ -23,7 +23,7 @@ const LASTING: u32 = 2;
 enum Observation {
     CutOff,
     AnotherSpeaks,
-    Speaking { has_failed_imports: bool, refusal: Option<String>, troubles: Vec<(Component, Fault)> },
+    Speaking { has_failed_imports: bool, refusal: Option<String>, troubles: Vec<(Component, Fault)>, space: Vec<Check> },
 }
 
 /// Decides what to report.
@@ -38,8 +38,8 @@ impl Reporter {
     fn due(&mut self, observation: Observation, now: Instant) -> Vec<Check> {
         self.rounds_cut_off = if matches!(observation, Observation::CutOff) { self.rounds_cut_off + 1 } else { 0 };
         let checks = match observation {
-            Observation::Speaking { has_failed_imports, refusal, troubles } => {
-                self.checks(has_failed_imports, refusal, &troubles)
+            Observation::Speaking { has_failed_imports, refusal, troubles, space } => {
+                [self.checks(has_failed_imports, refusal, &troubles), space].concat()
             }
             Observation::CutOff if self.rounds_cut_off >= LASTING => {
                 vec![Check { interval: Duration::MAX, ..process(Some("The database cannot be written to".into())) }]
@@ -120,7 +120,9 @@ impl Outbox {
                 }
                 let has_failed_imports = !store.failed_import_ids("", Ticks::MAX).await?.is_empty();
                 let refusal = refusals::recent(&store).await?;
-                Ok::<_, Fault>(Observation::Speaking { has_failed_imports, refusal, troubles: self.monitor.troubles() })
+                let (troubles, space) =
+                    (self.monitor.troubles(), space::checks(&self.monitor.metrics, self.least_free_disk));
+                Ok::<_, Fault>(Observation::Speaking { has_failed_imports, refusal, troubles, space })
             };
             let observation = timeout(ROUND, look).await.ok().and_then(Result::ok).unwrap_or(Observation::CutOff);
             let due = reporter.due(observation, Instant::now());
@@ -151,6 +153,7 @@ mod tests {
                     has_failed_imports: letter == 'f',
                     refusal: (letter == 'r').then(|| "why".into()),
                     troubles,
+                    space: Vec::new(),
                 },
             };
             let due = reporter.due(observation, now);

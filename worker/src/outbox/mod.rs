@@ -3,6 +3,7 @@
 mod checks;
 mod compose;
 pub(crate) mod refusals;
+mod space;
 
 use std::{slice, sync::Arc, time::Duration};
 
@@ -33,6 +34,8 @@ pub(crate) struct OutboxSettings<'a> {
     pub log_queue: Option<&'a str>,
     /// The address of the ServiceControl primary.
     pub primary: Option<&'a str>,
+    /// The percentage of the database's disk that should be free.
+    pub least_free_disk: u32,
 }
 
 /// Sends for one worker.
@@ -40,6 +43,7 @@ pub struct Outbox {
     transport: Arc<dyn Transport>,
     log_queue: Option<String>,
     primary: Option<Primary>,
+    least_free_disk: u32,
     /// The endpoints seen, each with the time for another attempt if announcing it failed.
     announced: Cache<u64, Option<Instant>>,
     monitor: Arc<Monitor>,
@@ -54,7 +58,14 @@ impl Outbox {
     ) -> Self {
         let primary = settings.primary.map(|address| Primary::new(transport.queue_of(address), settings.instance_name));
         let log_queue = settings.log_queue.map(str::to_owned);
-        Self { transport, log_queue, primary, announced: Cache::new(REMEMBERED_ENDPOINTS), monitor }
+        Self {
+            transport,
+            log_queue,
+            primary,
+            least_free_disk: settings.least_free_disk,
+            announced: Cache::new(REMEMBERED_ENDPOINTS),
+            monitor,
+        }
     }
 
     /// Sends the empty message that shows whether forwarding can work.

@@ -11,7 +11,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Item, Ticket, batcher::Arrival, rate_limit::RateLimit, window::Window};
+use super::{Item, Ticket, Writer, batcher::Arrival, rate_limit::RateLimit, window::Window};
 use crate::{
     bodies::Blobs,
     message::{
@@ -21,8 +21,7 @@ use crate::{
         time::Ticks,
     },
     monitor::{Component, Fault, Monitor, backoff},
-    search::text,
-    store::Store,
+    search::{retention::Start, text},
     transport::{Delivery, Receipt, Receiver, Transport},
 };
 
@@ -32,7 +31,7 @@ const STABLE: Duration = Duration::from_secs(10);
 pub struct Intake {
     pub transport: Arc<dyn Transport>,
     pub queue: String,
-    pub store: Store,
+    pub writer: Writer,
     /// Present if bodies go there.
     pub blobs: Option<Arc<Blobs>>,
     pub keeping: Keeping,
@@ -73,7 +72,7 @@ impl Intake {
         if let Some(blobs) = &self.blobs {
             self.monitor.insist(Component::Bodies, || blobs.probe()).await;
         }
-        self.monitor.insist(Component::Database, || self.store.probe()).await;
+        self.monitor.insist(Component::Database, || self.writer.storage.store.probe()).await;
         let receiver = self.transport.receive(&self.queue, self.window.count_limit()).await?;
         self.monitor.clear(Component::Transport);
         self.monitor.ready.store(true, Ordering::Relaxed);
@@ -118,6 +117,7 @@ impl Intake {
             Some(cause) => Entry::Failed(FailedImport::new(message, Unusable::Undecodable(cause), now)),
             None => Entry::new(message, &self.keeping, now),
         };
+        self.writer.set_expiry(&mut entry, Start::Now, now);
         if let Some(record) = entry.record_mut() {
             record.body_size = unread_body.unwrap_or(record.body_size);
             // A small compressed body can become much text when it is indexed.

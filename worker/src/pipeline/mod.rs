@@ -14,6 +14,7 @@ mod advice;
 mod backlog;
 mod batcher;
 mod body_writer;
+mod discarding;
 mod governor;
 mod intake;
 mod rate_limit;
@@ -33,6 +34,7 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
+pub(crate) use self::record_writer::BATCH_BYTES;
 pub use self::writer::Writer;
 use self::{governor::Governor, intake::Intake, rate_limit::RateLimit, window::Window};
 pub use crate::compat::Pipeline;
@@ -81,14 +83,13 @@ pub(crate) async fn run(
     // From the last stage to the first, as each needs the way to the next.
     let (durable, tickets) = mpsc::unbounded_channel();
     let (allow, allowed) = watch::channel(tuning.writers.value as usize);
-    let governor =
-        Governor { thresholds: backpressure, allowed: allow, store: store.clone(), monitor: monitor.clone() };
+    let governor = Governor { thresholds: backpressure, allowed: allow, store, monitor: monitor.clone() };
     let (to_records, records) = mpsc::channel(window);
-    let writing = record_writer::run(records, tuning, allowed, writer, durable);
-    let (arrivals, uploading) = match blobs.clone().zip(tuning.body_writer) {
-        Some((blobs, tuning)) => {
+    let writing = record_writer::run(records, tuning, allowed, writer.clone(), durable);
+    let (arrivals, uploading) = match tuning.body_writer.filter(|_| blobs.is_some()) {
+        Some(tuning) => {
             let (to_bodies, bodies) = mpsc::channel(window);
-            (to_bodies, Some(body_writer::run(bodies, tuning, blobs, to_records, monitor.clone())))
+            (to_bodies, Some(body_writer::run(bodies, tuning, writer.clone(), to_records)))
         }
         None => (to_records, None),
     };
@@ -102,6 +103,6 @@ pub(crate) async fn run(
     let window = max_rate.map_or(window, |rate| window.min(2 * rate as usize));
     let window = Window::new(window, monitor.budget.window);
     let rate_limit = max_rate.map(|rate| RateLimit::new(rate, Instant::now()));
-    let intake = Intake { transport, queue, store, blobs, keeping, window, rate_limit, arrivals, tickets, monitor };
+    let intake = Intake { transport, queue, writer, blobs, keeping, window, rate_limit, arrivals, tickets, monitor };
     tokio::join!(intake.run(stop.clone()), OptionFuture::from(uploading), writing, governor.run(stop));
 }

@@ -14,7 +14,7 @@ use super::{
 
 /// The most bytes in one write, unless one message alone is larger. A batch is indexed whole, and one of all
 /// different words takes ten times its size there.
-pub(super) const BATCH_BYTES: usize = 1 << 20;
+pub(crate) const BATCH_BYTES: usize = 1 << 20;
 
 /// How long a batch waits for the one before it. In order, one acknowledgement covers it; else each message needs one.
 const OVERTAKING_WAIT: Duration = Duration::from_millis(100);

@@ -8,7 +8,7 @@ use super::{Writer, record_writer::BATCH_BYTES};
 use crate::{
     message::{Entry, record::Keeping, time::Ticks},
     monitor::Fault,
-    search::text,
+    search::{retention::Start, text},
 };
 
 /// How a retry of failed imports has gone.
@@ -51,6 +51,7 @@ impl Reimport {
             bytes += message.size();
             match Entry::new(message, &self.keeping, Ticks::now()) {
                 mut entry if summary.is_whole() && !matches!(entry, Entry::Failed(_)) => {
+                    self.writer.set_expiry(&mut entry, Start::Now, Ticks::now());
                     bytes += entry.record_mut().map_or(0, |record| text::unpacked_size(record));
                     batch.push((id, entry));
                 }
@@ -65,12 +66,9 @@ impl Reimport {
     }
 
     async fn write(&self, batch: Vec<(String, Entry)>) -> Result<(), Fault> {
-        let (mut ids, mut entries): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
-        let storage = &self.writer.storage;
-        if let Some(blobs) = storage.blobs.as_ref().filter(|_| self.keeping.bodies.object_storage().is_some()) {
-            blobs.put(entries.iter_mut().filter_map(Entry::record_mut).collect()).await;
-        }
-        let refused: Vec<_> = self.writer.write(entries).await.iter().map(ToString::to_string).collect();
+        let ((mut ids, entries), storage): ((Vec<_>, _), _) = (batch.into_iter().unzip(), &self.writer.storage);
+        let refused = self.writer.write_with_bodies(entries, &self.keeping).await;
+        let refused: Vec<_> = refused.iter().map(ToString::to_string).collect();
         ids.retain(|id| !refused.contains(id));
         storage.store.delete_failed_imports(&ids).await?;
         self.tally.send_modify(|tally| {

@@ -9,6 +9,7 @@ use crate::{
         Audit, Entry, QueueMessage,
         failed_import::{FailedImport, Unusable},
         fields::Fields,
+        record::Keeping,
         saga_update::Snapshot,
         time::Ticks,
     },
@@ -31,10 +32,13 @@ pub struct Writer {
 
 impl Writer {
     /// Returns only when every entry is durable, however long storage is down. Gives the ids of the failed imports.
-    pub async fn write(&self, entries: Vec<Entry>) -> Vec<Uuid> {
+    pub async fn write(&self, mut entries: Vec<Entry>) -> Vec<Uuid> {
+        self.leave_out_unwanted(&mut entries).await;
+        let mut discarded = Vec::new();
         let (mut audits, mut sagas, mut failures) = (Vec::with_capacity(entries.len()), Vec::new(), Vec::new());
         for entry in entries {
             match entry {
+                Entry::Audit(audit) if audit.record.is_discarded() => discarded.push(audit),
                 Entry::Audit(audit) => audits.push(audit),
                 Entry::Saga(snapshot, message) => sagas.push((snapshot, message)),
                 Entry::Failed(failure) => failures.push(failure),
@@ -44,11 +48,22 @@ impl Writer {
         let (refused_audits, refused_sagas) = tokio::join!(self.write_audits(&audits), self.write_sagas(&sagas));
         failures.extend(refused_audits.into_iter().chain(refused_sagas));
         self.storage.store.set_aside(&failures).await;
+        if let Some(outbox) = self.outbox.as_ref().filter(|_| !discarded.is_empty()) {
+            outbox.follow_up(&Vec::from_iter(discarded.iter().map(|audit| (audit, Fields::of(&audit.record))))).await;
+        }
         for FailedImport { id, unusable, .. } in &failures {
             self.monitor.metrics.failed_imports.with_label_values(&[unusable.reason()]).inc();
             tracing::warn!(%id, reason = unusable.reason(), "set a message aside as a failed import: {unusable}");
         }
         failures.iter().map(|failure| failure.id).collect()
+    }
+
+    /// The same for entries that have not come through the stages, whose bodies have yet to go where `keeping` says.
+    pub(crate) async fn write_with_bodies(&self, mut entries: Vec<Entry>, keeping: &Keeping) -> Vec<Uuid> {
+        if keeping.bodies.object_storage().is_some() {
+            self.upload_bodies(entries.iter_mut().filter_map(Entry::record_mut).collect()).await;
+        }
+        self.write(entries).await
     }
 
     /// Returns those that the database cannot hold.

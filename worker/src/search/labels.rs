@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+pub use auditorium_contract::name_pattern::TYPE_SEPARATOR;
 pub use auditorium_split::Label;
 use auditorium_split::Labels;
 
@@ -11,28 +12,31 @@ use crate::message::{
     record::Record,
 };
 
-/// Stands between the types of one message.
-pub const TYPE_SEPARATOR: char = ';';
 /// In bytes. Filters and facets see no more of a name.
 const LONGEST_VALUE: usize = 1000;
 
 /// A record's value of each label.
 pub fn of(record: &Record, fields: &Fields) -> Labels {
     let header = |name| record.headers.get(name).unwrap_or("");
-    let mut types = String::new();
-    for full in header(name::ENCLOSED_MESSAGE_TYPES).split(TYPE_SEPARATOR) {
-        types.extend((!types.is_empty()).then_some(TYPE_SEPARATOR));
-        types.push_str(without_assembly(full).trim());
-    }
     let cut = |value: &str| value[..value.floor_char_boundary(LONGEST_VALUE)].trim().to_owned();
     [
-        cut(&types),
+        cut(&types(header(name::ENCLOSED_MESSAGE_TYPES))),
         cut(fields.receiving_endpoint.map_or_else(|| header(name::PROCESSING_ENDPOINT), |it| it.name)),
         cut(fields.sending_endpoint.map_or_else(|| header(name::ORIGINATING_ENDPOINT), |it| it.name)),
         cut(fields.receiving_endpoint.and_then(|it| it.host).unwrap_or("")),
         fields.message_intent.name(),
         size_class(record.body_size).start().to_string(),
     ]
+}
+
+/// The types in a header, without their assemblies.
+pub fn types(enclosed: &str) -> String {
+    let mut types = String::new();
+    for full in enclosed.split(TYPE_SEPARATOR) {
+        types.extend((!types.is_empty()).then_some(TYPE_SEPARATOR));
+        types.push_str(without_assembly(full).trim());
+    }
+    types
 }
 
 /// What a value is shown and grouped as: of several types, the first.

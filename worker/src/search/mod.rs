@@ -6,16 +6,19 @@
 pub(crate) mod checks;
 pub mod coverage;
 pub mod database;
+mod documents;
 pub(crate) mod fetching;
 pub(crate) mod groups;
 pub(crate) mod labels;
 pub mod language;
 pub mod members;
 pub mod rereading;
+pub(crate) mod retention;
 pub(crate) mod splits;
 pub mod terms;
 pub mod text;
 mod tokens;
+pub(crate) mod unindexed;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -34,8 +37,8 @@ use self::{language::Expression, rereading::Progress, terms::Search};
 pub use crate::compat::{SEARCHABLE_BYTES, worker};
 use crate::{
     message::{fields::Fields, ids::StorageKey, record::Record, time::Ticks},
-    monitor::Fault,
-    store::{Deadline, Outcome},
+    monitor::{Fault, Reason},
+    store::{Deadline, Outcome, revisions::Revision},
 };
 
 /// How records are made findable.
@@ -131,6 +134,24 @@ pub trait Engine: Send + Sync {
     /// What is missing from the engine's own index, if anything is.
     async fn gap(&self) -> Result<Option<Fault>, Fault> {
         Ok(None)
+    }
+
+    /// Returns when all that had been stored before the call can be found.
+    async fn await_indexed(&self) {}
+
+    /// Hides the messages of an erasure at once, if the engine has a way to. Earlier revisions must have been begun.
+    async fn begin_revision(&self, _revision: &Revision) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Whether it hides this record for an erasure that is under way.
+    async fn is_being_erased(&self, _key: StorageKey, _deadline: Deadline) -> Result<bool, Fault> {
+        Ok(false)
+    }
+
+    /// Works on a revision that has been begun, or looks how far the workers are. Returns whether its records are done.
+    async fn revise(&self, _revision: &Revision) -> Result<bool, Fault> {
+        Err(Fault::new(Reason::Unsupported, "this search engine cannot change what is stored"))
     }
 
     /// The engine's work in the background. Writing and reindexing need it. After `stop`, it finishes what was written.

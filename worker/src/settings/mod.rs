@@ -2,6 +2,7 @@
 
 mod api;
 mod environment;
+mod import;
 mod objects;
 pub(crate) mod otlp;
 mod parts;
@@ -12,6 +13,7 @@ use std::time::Duration;
 use auditorium_contract::{
     backpressure::Thresholds,
     choice::{BodyStorageType, LogLevel},
+    retention::Rule,
     setting::*,
     transport::TransportType,
     tuning::{self, Requested, RequestedBodyWriter, Tuning},
@@ -23,6 +25,7 @@ pub use self::environment::{Environment, SettingError};
 use crate::{
     api::ApiSettings,
     bodies::BlobSettings,
+    import::ImportSettings,
     memory::{Budget, SMALLEST_LIMIT, cgroup},
     message::record::Keeping,
     monitor::logging::LogFormat,
@@ -37,10 +40,9 @@ const SECOND: Duration = Duration::from_secs(1);
 const HOUR: Duration = Duration::from_hours(1);
 
 /// ServiceControl's settings that mean nothing here.
-const IGNORED: [&str; 20] = [
+const IGNORED: [&str; 19] = [
     "Authentication.ValidateIssuerSigningKey",
     "DatabaseMaintenancePort",
-    "DataSpaceRemainingThreshold",
     "DbPath",
     "ExpirationProcessTimerInSeconds",
     "LoggingProviders",
@@ -86,6 +88,16 @@ pub struct Settings {
     pub backpressure: Option<Thresholds>,
     /// What is kept of a message.
     pub keeping: Keeping,
+    /// The retentions of some types and endpoints.
+    pub retention_rules: Vec<Rule>,
+    /// The most bytes that are stored.
+    pub max_storage_size: Option<u64>,
+    /// The percentage of the database's disk that should be free.
+    pub least_free_disk: u32,
+    /// Whether the API may erase messages, and apply the retention to them.
+    pub allows_erasure: bool,
+    /// How history is copied from another instance.
+    pub import: ImportSettings,
     /// The sizes of the pipeline.
     pub tuning: Tuning,
     /// How much memory each part may hold.
@@ -133,6 +145,7 @@ impl Settings {
         let instance_name = instance_name.unwrap_or("Particular.ServiceControl.Audit".into());
         let keeping = storage::keeping(environment)?;
         let memory = memory(environment)?;
+        let search = storage::search(environment, &memory)?;
         let body_container = objects::bodies(environment, keeping.bodies)?;
         Ok(Self {
             instance_id: environment.text(INSTANCE_ID).unwrap_or_else(|| instance_name.clone()),
@@ -143,11 +156,16 @@ impl Settings {
             blobs: body_container.as_ref().and_then(BlobSettings::of),
             archive: objects::archive(environment, body_container.as_ref())?,
             body_container,
-            search: storage::search(environment, &memory)?,
+            search,
             search_rebuild: environment.text(SEARCH_REBUILD),
             memory,
             backpressure: storage::backpressure(environment)?,
             keeping,
+            retention_rules: storage::retention_rules(environment)?,
+            max_storage_size: storage::cap(environment, search.engine)?,
+            least_free_disk: environment.count(DATA_SPACE_REMAINING_THRESHOLD, 0..=100)?.unwrap_or(20),
+            allows_erasure: environment.flag(ALLOW_ERASURE, false)?,
+            import: import::read(environment)?,
             tuning: tuning(environment, keeping.bodies)?,
             api: api::read(environment)?,
             log_level: environment.read(LOG_LEVEL, str::parse)?.unwrap_or(LogLevel::Information),
@@ -283,9 +301,19 @@ mod tests {
 
     #[test]
     fn a_short_retention_needs_validation_off() {
-        assert!(refusal("AUDITRETENTIONPERIOD", "5s").contains("from 1h to 365d"));
+        assert!(refusal("AUDITRETENTIONPERIOD", "5s").contains("from 1h to 3650d"));
         let settings = read(&[("AUDITRETENTIONPERIOD", "5s"), ("VALIDATECONFIG", "False")]).unwrap();
         assert_eq!(settings.keeping.retention, 5 * SECOND);
+    }
+
+    #[test]
+    fn a_cap_is_refused_by_name_where_nothing_is_sealed() {
+        assert_eq!(read(&[("MAXSTORAGESIZE", "2 GiB\n")]).unwrap().max_storage_size, Some(2 << 30));
+        for (other, cause) in
+            [(("SEARCHENGINE", "None"), "SearchEngine=None"), (("STORAGEFORMAT", "1"), "StorageFormat")]
+        {
+            assert!(read(&[("MAXSTORAGESIZE", "2Gi"), other]).err().unwrap().to_string().contains(cause));
+        }
     }
 
     #[test]

@@ -4,6 +4,13 @@ use super::Settings;
 use crate::{api::InstanceSettings, outbox::OutboxSettings, pipeline::PipelineSettings, storage::StorageSettings};
 
 impl Settings {
+    pub(crate) fn erasure_warning(&self) -> Option<String> {
+        let has_roles = self.api.authentication.as_ref().is_some_and(|it| it.roles.is_some());
+        let warning =
+            "anyone who can use the API can erase messages; turn on Authentication.RoleBasedAuthorizationEnabled";
+        (self.allows_erasure && !has_roles).then(|| warning.into())
+    }
+
     pub(crate) fn for_api(&self) -> InstanceSettings {
         InstanceSettings {
             name: self.instance_name.clone(),
@@ -14,6 +21,8 @@ impl Settings {
             audit_queue: self.queues.audit.clone(),
             audit_log_queue: self.queues.audit_log.clone(),
             forwards: self.queues.forwards,
+            allows_erasure: self.allows_erasure,
+            searches_bodies: self.search.bodies,
         }
     }
 
@@ -33,6 +42,7 @@ impl Settings {
             instance_name: &self.instance_name,
             log_queue: self.queues.forwards.then_some(&self.queues.audit_log),
             primary: self.queues.primary.as_deref(),
+            least_free_disk: self.least_free_disk,
         }
     }
 
@@ -44,6 +54,8 @@ impl Settings {
             search: self.search,
             blob_container: self.body_container.as_ref().map(|container| container.name.as_str()),
             retention: self.keeping.retention,
+            rules: &self.retention_rules,
+            cap: self.max_storage_size,
             archive: &self.archive,
             format: self.storage_format,
             rebuild: self.search_rebuild.as_deref(),

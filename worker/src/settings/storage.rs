@@ -1,10 +1,11 @@
 //! The settings of the database, the bodies and the search engine.
 
-use std::time::Duration;
+use std::{ops::RangeInclusive, time::Duration};
 
 use auditorium_contract::{
     backpressure::Thresholds,
     choice::{BodyStorageType, Product, SearchEngine},
+    retention::{Rule, read_rules},
     setting::*,
     value::{self, InvalidValue},
 };
@@ -31,11 +32,29 @@ pub fn write_timeout(environment: &Environment) -> Result<Duration> {
     Ok(SECOND * environment.count(WRITE_TIMEOUT, 0..=3600)?.filter(|&seconds| seconds > 0).unwrap_or(60))
 }
 
+fn retention_range(environment: &Environment) -> Result<RangeInclusive<Duration>> {
+    Ok(if environment.flag(VALIDATE_CONFIG, true)? { RETENTION_RANGE } else { SECOND..=HOUR * 24 * 36_500 })
+}
+
+pub fn retention_rules(environment: &Environment) -> Result<Vec<Rule>> {
+    let range = retention_range(environment)?;
+    Ok(environment.read(RETENTION_RULES, |text| read_rules(text, &range))?.unwrap_or_default())
+}
+
+pub fn cap(environment: &Environment, engine: SearchEngine) -> Result<Option<u64>> {
+    let least = if environment.flag(VALIDATE_CONFIG, true)? { LEAST_STORAGE_SIZE } else { 1 << 20 };
+    let is_format_1 = format(environment)? == Some(1);
+    environment.read(MAX_STORAGE_SIZE, |text| match value::storage_size(text, least)? {
+        _ if engine != SearchEngine::Worker => {
+            Err(InvalidValue(format!("a cap deletes segments, and SearchEngine={engine} makes none; use Worker")))
+        }
+        _ if is_format_1 => Err("a cap deletes segments, and format 1 has none; set StorageFormat to 2".into()),
+        bytes => Ok(bytes),
+    })
+}
+
 pub fn keeping(environment: &Environment) -> Result<Keeping> {
-    let retention_range = match environment.flag(VALIDATE_CONFIG, true)? {
-        true => RETENTION_RANGE,
-        false => SECOND..=HOUR * 24 * 36_500,
-    };
+    let retention_range = retention_range(environment)?;
     let body_size = |text: &str| {
         let size = usize::try_from(value::size(text)?).ok().filter(|&size| size > 0);
         size.ok_or("use 1 byte or more".into())

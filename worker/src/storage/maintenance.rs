@@ -17,7 +17,7 @@ use crate::{
     store::workers::RENEWAL,
 };
 
-const CHECK: Duration = Duration::from_secs(5);
+pub(super) const CHECK: Duration = Duration::from_secs(5);
 const MEASUREMENT: Duration = Duration::from_secs(30);
 /// What fails every write, and not only those to one collection.
 const OUTAGES: [Reason; 4] = [Reason::Unreachable, Reason::Timeout, Reason::Failover, Reason::DiskFull];
@@ -41,6 +41,8 @@ impl Storage {
             OptionFuture::from(self.rebuild.as_deref().map(|value| self.rebuild_once(value))),
             repeat(MEASUREMENT, || self.store.measure_size()),
             self.stay_listed(&monitor),
+            self.watch_retention(),
+            self.run_revisions(),
         );
     }
 

@@ -6,10 +6,16 @@ mod maintenance;
 mod ownership;
 mod repair;
 mod requests;
+mod retention_note;
+mod revisions;
+mod unindexed;
 
 use std::{sync::Arc, time::Duration};
 
-use auditorium_contract::choice::SearchEngine;
+use auditorium_contract::{
+    choice::SearchEngine,
+    retention::{Retention, Rule},
+};
 use bytes::Bytes;
 use tokio_util::sync::CancellationToken;
 
@@ -43,6 +49,9 @@ pub(crate) struct StorageSettings<'a> {
     /// Present if the bodies' container or bucket can be reached.
     pub blob_container: Option<&'a str>,
     pub retention: Duration,
+    pub rules: &'a [Rule],
+    /// The most bytes that are stored.
+    pub cap: Option<u64>,
     pub archive: &'a ArchiveSettings,
     /// The storage format that the user asks for.
     pub format: Option<i32>,
@@ -72,6 +81,8 @@ pub struct Storage {
     pub monitor: Arc<Monitor>,
     #[doc(hidden)]
     pub rebuild: Option<Arc<str>>,
+    #[doc(hidden)]
+    pub retention: Arc<Retention>,
 }
 
 impl Storage {
@@ -85,6 +96,11 @@ impl Storage {
         let store = store.wanting_format(settings.format);
         let search = settings.search;
         store.set_up().await?;
+        store.look_for_erasures().await?;
+        let retention = Retention { usual: settings.retention, rules: settings.rules.into() };
+        if let Some(cap) = settings.cap {
+            monitor.metrics.storage_cap_bytes.with_label_values::<&str>(&[]).set(cap.cast_signed());
+        }
         let background = store.for_background(Component::Indexing);
         let source = RecordSource {
             store: background,
@@ -94,8 +110,15 @@ impl Storage {
         };
         let engine: Arc<dyn Engine> = match search.engine {
             SearchEngine::Worker => Arc::new(
-                SplitEngine::with_archive(store.clone(), source, search, settings.retention, Some(settings.archive))
-                    .await?,
+                SplitEngine::with_archive(
+                    store.clone(),
+                    source,
+                    search,
+                    retention.clone(),
+                    settings.cap,
+                    Some(settings.archive),
+                )
+                .await?,
             ),
             SearchEngine::Database | SearchEngine::None => {
                 Arc::new(DatabaseEngine::open(store.clone(), source, search).await?)
@@ -108,6 +131,7 @@ impl Storage {
             repair: Arc::default(),
             monitor: monitor.clone(),
             rebuild: settings.rebuild.map(Arc::from),
+            retention: retention.into(),
             store,
             engine,
             coverage,

@@ -69,19 +69,15 @@ impl Storage {
         if is_done().await? || !lease.hold().await? || is_done().await? {
             return is_done().await;
         }
-        let (progress, mut held) = (Progress::default(), Ok(true));
+        let progress = Progress::default();
         let rebuilding = async {
             self.check_reindexing().await?;
             tracing::info!("rebuilding the index, as Search/Rebuild has a new value");
             self.coverage.make_up(self.engine.start_reindexing(&progress)).await
         };
-        let holding = async {
-            while held != Ok(false) {
-                sleep(LEASE_TERM / 4).await;
-                held = lease.hold().await;
-            }
-        };
-        tokio::select! { outcome = rebuilding => outcome?, () = holding => return Ok(false) }
+        if lease.during(rebuilding).await.transpose()?.is_none() {
+            return Ok(false);
+        }
         let (meta, done) = (self.store.raw(META), doc! {"$addToSet": {"done": value}});
         self.store.attempt(meta.update_one(doc! {"_id": REBUILDS}, done).upsert(true)).await?;
         tracing::info!(records = progress.records(), "reindexed");

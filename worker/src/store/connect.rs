@@ -80,6 +80,7 @@ impl Store {
             wanted: Arc::default(),
             format: Arc::default(),
             wanted_format: None,
+            erased_through: Arc::new((-1).into()),
             instance: "".into(),
             write_timeout,
             component: Component::Database,

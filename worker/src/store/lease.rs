@@ -41,4 +41,23 @@ impl Lease {
             Err(error) => Err(error.into()),
         }
     }
+
+    /// Lets another worker have it at once, if the database answers.
+    pub(crate) async fn give_up(&self) {
+        let _ =
+            self.store.attempt(self.store.raw(META).delete_one(doc! {"_id": &self.id, "holder": &self.holder})).await;
+    }
+
+    /// Renews it while `work` runs. If another worker takes it, `work` is dropped.
+    pub(crate) async fn during<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let holding = async {
+            loop {
+                tokio::time::sleep(self.term / 4).await;
+                if self.hold().await == Ok(false) {
+                    break;
+                }
+            }
+        };
+        tokio::select! { outcome = work => Some(outcome), () = holding => None }
+    }
 }

@@ -7,6 +7,7 @@ mod deadline;
 pub mod document;
 mod durability;
 mod entra;
+mod erased;
 mod error;
 pub mod failed_imports;
 mod format;
@@ -17,6 +18,7 @@ pub mod packing;
 mod pending;
 mod product;
 mod records;
+pub(crate) mod revisions;
 pub(crate) mod sagas;
 mod schema;
 mod sharding;
@@ -27,7 +29,10 @@ mod writes;
 
 use std::{
     future::IntoFuture,
-    sync::{Arc, atomic::AtomicI32},
+    sync::{
+        Arc,
+        atomic::{AtomicI32, AtomicI64},
+    },
     time::Duration,
 };
 
@@ -78,6 +83,8 @@ pub struct Store {
     wanted: Arc<Wanted>,
     format: Arc<AtomicI32>,
     wanted_format: Option<i32>,
+    /// No erased message has a later time in its key. It is -1 if none was erased.
+    erased_through: Arc<AtomicI64>,
     /// Whose leases it takes.
     instance: Arc<str>,
     write_timeout: Duration,

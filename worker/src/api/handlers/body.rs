@@ -30,6 +30,9 @@ pub async fn body(call: &Call) -> Answer {
 /// A record with its body, wherever that is kept. The request has room for the body afterwards.
 pub async fn whole_record(call: &Call, key: StorageKey) -> Result<Option<Record>, Refusal> {
     let storage = call.storage()?;
+    if storage.is_erased(key, call.deadline).await? {
+        return Ok(None);
+    }
     let Some(StoredRecord(stored)) = records::read(call, &[key]).await?.pop() else { return Ok(None) };
     let (size, headers) = (document::decode(&stored)?.body_size as usize, stored.as_bytes().len());
     drop(stored);

@@ -3,9 +3,11 @@
 pub mod about;
 pub mod body;
 pub mod endpoints;
+pub mod erasures;
 pub mod failed_imports;
 pub mod lists;
 pub mod query;
+pub mod retention;
 pub mod sagas;
 
 use axum::response::Response;

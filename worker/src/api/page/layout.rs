@@ -9,7 +9,8 @@ use super::{
 };
 use crate::api::call::Call;
 
-const SECTIONS: [(&str, &str); 3] = [("Search", "./"), ("Failed imports", "failed-imports"), ("Status", "status")];
+const SECTIONS: [(&str, &str); 4] =
+    [("Search", "./"), ("Failed imports", "failed-imports"), ("Erasures", "erasures"), ("Status", "status")];
 
 pub fn screen(call: &Call, title: &str, content: Markup) -> Response {
     let (root, instance) = (address::root(call), &call.api.instance.name);
@@ -30,7 +31,7 @@ pub fn screen(call: &Call, title: &str, content: Markup) -> Response {
                 header.top {
                     a.brand href="./" { img src="assets/icon.svg" alt=""; "Auditorium" }
                     nav aria-label="Screens" {
-                        @for (name, address) in SECTIONS {
+                        @for (name, address) in SECTIONS.into_iter().filter(|(name, _)| *name != "Erasures" || call.api.instance.allows_erasure) {
                             a href=(address) aria-current=[(name == title).then_some("page")] { (name) }
                         }
                     }

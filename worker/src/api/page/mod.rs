@@ -7,6 +7,7 @@ mod address;
 mod assets;
 mod conversation;
 mod differences;
+mod erasures;
 mod failed_imports;
 mod layout;
 mod message;
@@ -16,11 +17,13 @@ mod search;
 mod show;
 mod sign_in;
 mod status;
+mod stored;
 mod tree;
 
 use std::sync::Arc;
 
 use axum::{
+    body::Body,
     http::{HeaderValue, Method, header, request::Parts},
     response::{IntoResponse, Redirect, Response},
 };
@@ -87,12 +90,18 @@ routes! {
     POST "/retry", Write, Retry => failed_imports::retry;
     /// Deletes one
     POST "/delete", Write, Screen => failed_imports::delete;
+    /// What a search would erase, and the form that does it
+    GET "/erase", Admin, Screen => erasures::confirmation;
+    /// Erases it
+    POST "/erase", Admin, Screen => erasures::erase;
+    /// The record of erasures
+    GET "/erasures", Read, Screen => erasures::list;
     /// Status
     GET "/status", Read, Facts => status::screen;
     /// Its workers and their troubles
     GET "/ingestion", Read, Part => status::ingestion;
     /// What is stored
-    GET "/stored", Read, Part => status::stored;
+    GET "/stored", Read, Part => stored::part;
     /// Where the issuer sends a browser back to
     GET "/signed-in", Anonymous, Facts => sign_in::finish;
     /// Forgets the token
@@ -101,13 +110,20 @@ routes! {
     GET "/assets/{name}", Anonymous, Facts => assets::file;
 }
 
-pub async fn serve(api: &Arc<Api>, route: &Route, mut values: PathValues, request: Parts, origin: Origin) -> Response {
+pub async fn serve(
+    api: &Arc<Api>,
+    route: &Route,
+    mut values: PathValues,
+    request: Parts,
+    body: Body,
+    origin: Origin,
+) -> Response {
     // The API has in its paths what the page has in a parameter.
     let parameters = url::form_urlencoded::parse(request.uri.query().unwrap_or("").as_bytes());
     values.extend(parameters.filter(|(name, _)| name == "id").map(|(_, id)| ("id", id.trim().to_owned())));
     let nobody = Caller { access: Access::Anonymous, roles: Vec::new() };
     let mut call = Call::new(api.clone(), request, values, origin, nobody);
-    let mut response = match admit_and_answer(&mut call, route).await {
+    let mut response = match admit_and_answer(&mut call, route, body).await {
         Ok(response) => response,
         Err(refusal) => answer::finish(refused(&call, route, refusal).await, &call.request.headers),
     };
@@ -119,7 +135,7 @@ pub async fn serve(api: &Arc<Api>, route: &Route, mut values: PathValues, reques
     response
 }
 
-async fn admit_and_answer(call: &mut Call, route: &Route) -> Answer {
+async fn admit_and_answer(call: &mut Call, route: &Route, body: Body) -> Answer {
     if route.method != Method::GET && call.origin.is_another_site(&call.request.headers) {
         return Err(Refusal::OtherSite);
     }
@@ -129,7 +145,12 @@ async fn admit_and_answer(call: &mut Call, route: &Route) -> Answer {
         return Ok(Redirect::temporary(&format!("..{}{query}", route.template)).into_response());
     }
     if route.access > Access::Anonymous {
-        call.caller = sign_in::admit(call, route).await?;
+        let admitted = sign_in::admit(call, route).await?;
+        call.admit(admitted);
+    }
+    if route.takes_body() {
+        call.read_body(body).await?;
+        call.parameters = url::form_urlencoded::parse(&call.body).into_owned().collect();
     }
     attempt(call, route).await
 }

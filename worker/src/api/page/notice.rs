@@ -18,6 +18,7 @@ pub fn refusal(refusal: &Refusal) -> Markup {
             "You may not do this",
             html! { p { "Ask whoever runs your sign-in for that role, and then sign in again." } },
         ),
+        Refusal::NotAllowed(_) => ("This is not allowed here", html! {}),
         Refusal::OtherSite => return error("Nothing was changed", "the request came from another site", html! {}),
         Refusal::NoSuch(_) | Refusal::NoSuchRoute | Refusal::WrongMethod(_) => {
             let advice = html! { "It may have expired or been deleted, or the address may be cut short. " a href="./" { "Go to Search" } };

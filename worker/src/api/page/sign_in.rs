@@ -19,7 +19,7 @@ use crate::api::{
     handlers::Answer,
     refusal::Refusal,
     routes::Route,
-    security::{Access, Caller, Guard, bearer_token},
+    security::{Access, Admitted, Guard, bearer_token},
 };
 
 /// A token with many roles or groups outgrows one cookie.
@@ -30,8 +30,8 @@ const FLOW_COOKIE: &str = "auditorium_sign_in_";
 const FLOW_TIME: Duration = Duration::minutes(15);
 
 /// A proxy that signs people in itself may send the token as the API takes it.
-pub async fn admit(call: &Call, route: &Route) -> Result<Caller, Refusal> {
-    let Some(guard) = &call.api.guard else { return Ok(Caller::UNRESTRICTED) };
+pub async fn admit(call: &Call, route: &Route) -> Result<Admitted, Refusal> {
+    let Some(guard) = &call.api.guard else { return Ok(Admitted::ANYONE) };
     let token = bearer_token(&call.request.headers).map(str::to_owned).or_else(|| token(call));
     let token = token.ok_or_else(|| Refusal::Unauthorized("sign in to go on".into()))?;
     guard.admit_token(&token, call.origin.client, route.template, route.access).await

@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use auditorium_contract::value::show_duration;
 use maud::{Markup, html};
 use tokio::time::timeout;
 
@@ -11,12 +10,10 @@ use crate::{
     api::{
         call::{Call, Paging},
         handlers::{Answer, failed_imports},
-        querying::{self, histogram::outermost},
         refusal::Refusal,
     },
     message::time::Ticks,
     monitor::{Component, metrics::reading},
-    search::{Aggregation, Query, groups, labels::Label, language::Expression},
     store::{document::date, workers::RunningWorker},
 };
 
@@ -24,7 +21,6 @@ use crate::{
 const RECENT: Duration = Duration::from_secs(20);
 /// This screen is wanted most when the database does not answer.
 const PATIENCE: Duration = Duration::from_secs(3);
-const MOST_TYPES: usize = 15;
 
 pub async fn screen(call: &Call) -> Answer {
     Ok(layout::screen(
@@ -108,63 +104,14 @@ fn cure(component: Option<Component>) -> &'static str {
         Some(Queries) => {
             "Narrow the query. If refusals are frequent, give the API pods of its own with spec.api.replicas."
         }
+        Some(Erasure) => "The erasure goes on by itself once the cause is gone. Its messages stay hidden meanwhile.",
+        Some(Cap) => "Nothing is deleted for the cap meanwhile, so watch the disk.",
+        Some(Import) => "Check the other instance, its address and the token. The import goes on where it has stopped.",
         Some(Telemetry) => "Check the address of the collector. Nothing else is affected.",
         None => "The worker's log has more.",
     }
 }
 
-fn figure(name: &str, value: Option<impl maud::Render>) -> Markup {
+pub fn figure(name: &str, value: Option<impl maud::Render>) -> Markup {
     html! { div.card { dt { (name) } dd { @if let Some(value) = value { (value) } @else { span.aside { "Not known" } } } } }
-}
-
-pub async fn stored(call: &Call) -> Answer {
-    let (storage, all) = (call.storage()?, querying::matching(call, Expression::All(Vec::new())));
-    let (page, oldest) = (call.find(&all).await?, outermost(call, &all, true).await?);
-    let metrics = &call.api.monitor.metrics;
-    let sealed = [metrics.archive_messages.get(), metrics.archive_bytes.get()].map(i64::cast_unsigned);
-    let types = types(call, &all).await;
-    Ok(layout::part(html! {
-        h2 { "What is stored" }
-        (notice::incomplete(querying::gap(call, page.gap).as_ref()))
-        dl.figures {
-            (figure("Messages", Some(html! { (show::count(page.total)) @if sealed[0] > 0 { small { (show::count(sealed[0])) " sealed, in " (show::bytes(sealed[1])) } } })))
-            (figure("Size of the database", reading(&metrics.database_size).map(|size| html! {
-                (show::bytes(size.cast_unsigned())) small { (storage.store.server.product.to_string()) }
-            })))
-            (figure("The oldest was processed", oldest.map(|oldest| html! {
-                @if oldest <= Ticks::now() { (show::duration(Ticks::now() - oldest)) " ago" } @else { "In the future" } small { (show::time(oldest)) }
-            })))
-            (figure("New messages are kept for", Some(show_duration(call.api.instance.keeping.retention))))
-        }
-        @match types { Ok(table) => (table), Err(refusal) => (notice::refusal(&refusal)) }
-    }))
-}
-
-async fn types(call: &Call, all: &Query) -> Result<Markup, Refusal> {
-    let by_type = Aggregation { labels: vec![Label::Type], ..Aggregation::default() };
-    let counts = groups::of(querying::count(call, all, &by_type, 1).await?.buckets.values(), Label::Type);
-    let sizes = groups::largest_first(Label::Type, call.storage()?.engine.bytes_by_type(call.deadline).await?.iter());
-    let whole = sizes.iter().map(|size| size.count).sum::<u64>().max(1) as f64;
-    let count_of =
-        |name: &str| counts.iter().find(|it| it.value.to_lowercase() == name.to_lowercase()).map_or(0, |it| it.count);
-    Ok(html! {
-        @if !sizes.is_empty() {
-            div.card {
-                h2 { "The types that take the most room" span { "by headers and body, before compression" } }
-                table.plain.types {
-                    thead { tr { th { "Type" } th.number { "Messages" } th.number { "Size" } th { "Share" } } }
-                    tbody {
-                        @for size in sizes.iter().take(MOST_TYPES) {
-                            tr {
-                                td { a href=(Address::of_value("type", &size.value)) { bdi { (size.value) } } }
-                                td.number { (show::count(count_of(&size.value))) }
-                                td.number { (show::bytes(size.count)) }
-                                td { div { (show::share(size.count, sizes[0].count)) span { (format!("{:.1}%", 100.0 * size.count as f64 / whole)) } } }
-                            }
-                        }
-                    }
-                }
-            }
-        }
-    })
 }

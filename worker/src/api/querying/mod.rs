@@ -40,9 +40,20 @@ impl Selection {
 
     /// Relative times count from `now`.
     fn as_of(call: &Call, now: Ticks) -> Result<Self, Refusal> {
+        Self::read(call, call.untrimmed("q"), [call.text("from"), call.text("to")], now)
+    }
+
+    /// The same from elsewhere than the parameters.
+    pub fn read(call: &Call, text: &str, [from, to]: [Option<&str>; 2], now: Ticks) -> Result<Self, Refusal> {
         let expected = "a date and time such as 2026-03-14T09:00:00Z, a time before now such as -15m, or now";
-        let read = |name| call.read(name, expected, |text| time(text, now));
-        let (expression, from, to) = (language::parse(call.untrimmed("q"))?, read("from")?, read("to")?);
+        let read = |name, text: Option<&str>| {
+            let refusal = || Refusal::BadRequest(format!("{name} must be {expected}"));
+            text.map(str::trim)
+                .filter(|text| !text.is_empty())
+                .map(|text| time(text, now).ok_or_else(refusal))
+                .transpose()
+        };
+        let (expression, from, to) = (language::parse(text)?, read("from", from)?, read("to", to)?);
         if from.zip(to).is_some_and(|(from, to)| from > to) {
             return Err(Refusal::BadRequest("from is later than to; swap them".into()));
         }

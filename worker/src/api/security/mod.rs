@@ -6,7 +6,7 @@ mod origin;
 mod tokens;
 pub(super) mod web;
 
-pub(super) use self::tokens::bearer_token;
+pub(super) use self::tokens::{Admitted, bearer_token};
 pub use self::{
     certificate::Certificate,
     origin::{Origin, Proxies},

@@ -56,6 +56,8 @@ pub enum Access {
     Read,
     /// The role `writer` or `admin`.
     Write,
+    /// The role `admin`.
+    Admin,
 }
 
 /// Whoever made a request.
@@ -69,17 +71,29 @@ pub struct Caller {
 
 impl Caller {
     /// Any caller, where there are no roles.
-    pub const UNRESTRICTED: Self = Self { access: Access::Write, roles: Vec::new() };
+    pub const UNRESTRICTED: Self = Self { access: Access::Admin, roles: Vec::new() };
 
     fn with_roles(claim: Option<&Value>) -> Self {
         let claimed =
             claim.map_or(&[][..], |claim| claim.as_array().map_or(std::slice::from_ref(claim), Vec::as_slice));
         let is_claimed =
             |role: &str| claimed.iter().filter_map(Value::as_str).any(|it| it.trim().eq_ignore_ascii_case(role));
-        let known = [("reader", Access::Read), ("writer", Access::Write), ("admin", Access::Write)];
+        let known = [("reader", Access::Read), ("writer", Access::Write), ("admin", Access::Admin)];
         let (roles, rights): (Vec<_>, Vec<_>) = known.into_iter().filter(|(role, _)| is_claimed(role)).unzip();
         Self { access: rights.into_iter().max().unwrap_or(Access::AnyToken), roles }
     }
+}
+
+/// A caller who may use a route.
+pub(in crate::api) struct Admitted {
+    pub caller: Caller,
+    /// Who their token says that they are.
+    pub subject: Option<String>,
+}
+
+impl Admitted {
+    /// Where no token is needed.
+    pub const ANYONE: Self = Self { caller: Caller::UNRESTRICTED, subject: None };
 }
 
 /// Admits or refuses requests.
@@ -105,7 +119,7 @@ impl Guard {
         client: IpAddr,
         route: &str,
         needed: Access,
-    ) -> Result<Caller, Refusal> {
+    ) -> Result<Admitted, Refusal> {
         let token = bearer_token(headers).ok_or(Refusal::Unauthorized("send a bearer token".into()))?;
         self.admit_token(token, client, route, needed).await
     }
@@ -116,9 +130,12 @@ impl Guard {
         client: IpAddr,
         route: &str,
         needed: Access,
-    ) -> Result<Caller, Refusal> {
+    ) -> Result<Admitted, Refusal> {
         let claims = self.claims(token).await?;
-        let Some(names) = &self.settings.roles else { return Ok(Caller::UNRESTRICTED) };
+        let Some(names) = &self.settings.roles else {
+            let subject = ["preferred_username", "sub"].into_iter().find_map(|name| claims[name].as_str());
+            return Ok(Admitted { caller: Caller::UNRESTRICTED, subject: subject.map(str::to_owned) });
+        };
         let text = |name: &str| {
             let missing = || Refusal::Unauthorized(format!("the token lacks the claim {name}"));
             claim(&claims, name).and_then(Value::as_str).filter(|text| !text.is_empty()).ok_or_else(missing)
@@ -127,8 +144,13 @@ impl Guard {
         let caller = Caller::with_roles(claim(&claims, &names.roles));
         let allowed = caller.access >= needed;
         tracing::info!(subject_id, subject_name, %client, route, allowed, "authorization");
-        let role = if needed == Access::Write { "writer or admin" } else { "reader, writer or admin" };
-        if allowed { Ok(caller) } else { Err(Refusal::Forbidden(role)) }
+        let role = match needed {
+            Access::Admin => "admin",
+            Access::Write => "writer or admin",
+            _ => "reader, writer or admin",
+        };
+        let subject = Some(format!("{subject_name} ({subject_id})"));
+        if allowed { Ok(Admitted { caller, subject }) } else { Err(Refusal::Forbidden(role)) }
     }
 
     async fn claims(&self, token: &str) -> Result<Value, Refusal> {
@@ -186,6 +208,6 @@ mod tests {
             json!({"one": "READER", "a.b": ["guest", "Admin"], "realm": {"roles": ["reader", "writer"]}, "none": 7});
         let access =
             ["one", "a.b", "realm.roles", "none", "absent"].map(|name| Caller::with_roles(claim(&claims, name)).access);
-        assert_eq!(access, [Access::Read, Access::Write, Access::Write, Access::AnyToken, Access::AnyToken]);
+        assert_eq!(access, [Access::Read, Access::Admin, Access::Write, Access::AnyToken, Access::AnyToken]);
     }
 }

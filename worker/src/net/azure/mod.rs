@@ -66,7 +66,7 @@ impl Service {
             404 => (Reason::NotFound, ""),
             // Another worker has been given the message since.
             400 if code == "PopReceiptMismatch" => (Reason::NotFound, ""),
-            409 => (Reason::Conflict, ""),
+            409 | 412 => (Reason::Conflict, ""),
             429 | 503 => (Reason::Overloaded, ""),
             _ => (Reason::Error, ""),
         };

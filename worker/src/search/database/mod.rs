@@ -5,6 +5,7 @@ mod filter;
 mod layout;
 mod matches;
 mod querying;
+mod revising;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -19,10 +20,12 @@ use mongodb::{
     options::Hint,
 };
 
+pub(super) use self::layout::BODY_TEXT;
 use self::layout::*;
 use super::{
     Aggregation, Counted, Engine, Page, Positions, Query, SearchSettings, Unanswerable, name_hash,
     rereading::{Progress, RecordSource},
+    retention::Application,
     text,
 };
 use crate::{
@@ -32,6 +35,7 @@ use crate::{
         Deadline, Index, Outcome, Store,
         collection::MESSAGES,
         document::{self, binary, date, number},
+        revisions::Revision,
         workers::RunningWorker,
     },
 };
@@ -232,6 +236,13 @@ impl Engine for DatabaseEngine {
             let message = format!("all but {refused} of the records are indexed; those were refused: {cause}");
             Err(Fault::new(Reason::Incomplete, message))
         })
+    }
+
+    async fn revise(&self, revision: &Revision) -> Result<bool, Fault> {
+        match &revision.retention {
+            Some(json) => self.apply(&Application::read(json, revision.accepted_at)?).await.map(|()| true),
+            None => self.erase(revision).await,
+        }
     }
 
     async fn only_sends(&self, endpoint: &str, deadline: Deadline) -> Result<bool, Unanswerable> {

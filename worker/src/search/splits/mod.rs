@@ -8,11 +8,12 @@
 //!
 //! The crate `auditorium-split` is the format. Here, `ledger` makes indexing exactly once, `writing` is the write path,
 //! `background` the work after it, and `searching` reads. In format 2, records and splits are later sealed into the
-//! `archive`. All storage is behind four traits, so that `model` runs this very code through crashes and rollbacks.
+//! `archive`. All storage is behind five traits, so that `model` runs this very code through crashes and rollbacks.
 
 mod archive;
 mod background;
 mod compiling;
+mod erasures;
 mod judging;
 mod ledger;
 #[cfg(test)]
@@ -32,7 +33,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use auditorium_contract::choice::SearchEngine;
+use auditorium_contract::{choice::SearchEngine, retention::Retention};
 use auditorium_split::{Pages, SearcherContext, SplitMetadata};
 use tokio::{sync::watch, task::JoinError};
 use tokio_util::sync::CancellationToken;
@@ -40,8 +41,9 @@ use tokio_util::sync::CancellationToken;
 pub use self::archive::sealed_messages;
 use self::{
     archive::{Archive, CatalogueCache, MongoArchive},
-    background::{SessionState, inbox::Inbox, planning::SealingPolicy},
-    ledger::{BatchId, Ledger, MongoLedger, sealing, sessions},
+    background::{SessionState, inbox::Inbox, policy::SealingPolicy},
+    erasures::{ErasedCache, Erasures},
+    ledger::{BatchId, Ledger, MongoLedger, RevisionEntry, journal, revising, sealing, sessions},
     pages::{MongoPages, SplitStore},
     records::{MongoRecords, Records},
     row::Indexed,
@@ -54,7 +56,7 @@ use crate::{
     message::{fields::Fields, ids::StorageKey, record::Record, time::Ticks},
     monitor::{Component, Fault, Monitor, Reason},
     objects::ArchiveSettings,
-    store::{Deadline, Outcome, Store},
+    store::{Deadline, Outcome, Store, revisions::Revision},
 };
 
 /// An empty builder holds over half of this, so with less each batch would make a split.
@@ -73,12 +75,16 @@ pub struct SplitEngine {
     searcher_context: Arc<SearcherContext>,
     archive: Arc<dyn Archive>,
     catalogue: Arc<CatalogueCache>,
+    erasures: Arc<dyn Erasures>,
+    erased: ErasedCache,
     /// Where queries read records. The model has none.
     source: Option<RecordSource>,
     inbox: Inbox,
     current_session: watch::Sender<Option<Arc<SessionState>>>,
     /// The batches whose intents are no longer needed.
     settled: Mutex<Vec<BatchId>>,
+    /// Whether new records wait, as too many are not sealed yet for the cap to hold.
+    is_ahead_of_sealing: watch::Sender<bool>,
     with_bodies: bool,
     limits: MemoryLimits,
     sealing: SealingPolicy,
@@ -92,6 +98,7 @@ struct Backend {
     records: Arc<dyn Records>,
     pages: Arc<dyn SplitStore>,
     archive: Arc<dyn Archive>,
+    erasures: Arc<dyn Erasures>,
 }
 
 /// How much memory the work in the background may hold.
@@ -146,7 +153,7 @@ impl SplitEngine {
         settings: SearchSettings,
         retention: Duration,
     ) -> Result<Self, Fault> {
-        Self::with_archive(store, source, settings, retention, None).await
+        Self::with_archive(store, source, settings, Retention::of_all(retention), None, None).await
     }
 
     /// The same. Without `archive`, segments are made as by default, and only those in the database can be read.
@@ -154,7 +161,8 @@ impl SplitEngine {
         store: Store,
         source: RecordSource,
         settings: SearchSettings,
-        retention: Duration,
+        retention: Retention,
+        cap: Option<u64>,
         archive: Option<&ArchiveSettings>,
     ) -> Result<Self, Fault> {
         set_up(&source.store).await?;
@@ -164,12 +172,13 @@ impl SplitEngine {
             ledger: Arc::new(MongoLedger::new(source.store.clone())),
             pages: Arc::new(MongoPages::new(source.store.clone())),
             archive: Arc::new(MongoArchive::new(store.for_background(Component::Archive), archive.cloned())),
+            erasures: Arc::new(source.clone()),
             records: Arc::new(MongoRecords { store, source: source.clone() }),
         };
         let limits =
             MemoryLimits { builder: monitor.budget.builder.max(SMALLEST_BUILDER), merge: monitor.budget.merge };
         let after = archive.map_or(Duration::from_hours(1), |archive| archive.after);
-        let sealing = SealingPolicy { after, retention, memory: limits.merge };
+        let sealing = SealingPolicy { after, retention, cap, memory: limits.merge };
         Ok(Self { source: Some(source), ..Self::on(backend, settings, limits, sealing, monitor) })
     }
 
@@ -180,7 +189,7 @@ impl SplitEngine {
         sealing: SealingPolicy,
         monitor: Arc<Monitor>,
     ) -> Self {
-        let Backend { commits, ledger, records, pages: page_store, archive } = backend;
+        let Backend { commits, ledger, records, pages: page_store, archive, erasures } = backend;
         let read_bytes = monitor.metrics.index_read_bytes.clone();
         let count_read = move |bytes| read_bytes.inc_by(bytes as u64);
         let pages = Arc::new(Pages::new(page_store.clone(), settings.cache_size / 3 * 2, count_read));
@@ -192,6 +201,9 @@ impl SplitEngine {
             catalogue: CatalogueCache::new(archive.clone(), pages.clone()).into(),
             source: None,
             archive,
+            erasures,
+            erased: ErasedCache::default(),
+            is_ahead_of_sealing: watch::Sender::new(false),
             inbox: Inbox::new(monitor.clone()),
             current_session: watch::Sender::new(None),
             settled: Mutex::default(),
@@ -301,6 +313,24 @@ impl Engine for SplitEngine {
     async fn gap(&self) -> Result<Option<Fault>, Fault> {
         let (manifest, catalogue) = self.catalogue.current(&*self.ledger, Deadline::default()).await?;
         Ok(manifest.gap(Ticks::now()).or_else(|| catalogue.gap(Ticks::now())))
+    }
+
+    async fn await_indexed(&self) {
+        journal::await_published(&*self.ledger).await;
+    }
+
+    async fn begin_revision(&self, revision: &Revision) -> Result<(), Fault> {
+        let Revision { number, accepted_at, retention, .. } = revision.clone();
+        revising::announce(&*self.ledger, &RevisionEntry { number, accepted_at, retention, through: None }).await;
+        Ok(())
+    }
+
+    async fn is_being_erased(&self, key: StorageKey, deadline: Deadline) -> Result<bool, Fault> {
+        Ok(self.being_erased(&self.ledger.current(deadline).await?).await?.has(&key.0))
+    }
+
+    async fn revise(&self, revision: &Revision) -> Result<bool, Fault> {
+        Ok(revising::is_done(&self.ledger.manifest().await, revision.number))
     }
 
     async fn work(self: Arc<Self>, stop: CancellationToken) {

@@ -7,9 +7,9 @@ use mongodb::{
     options::{DeleteOptions, Hint},
 };
 
-use super::ledger::BatchId;
+use super::ledger::{BatchId, JOURNAL};
 use crate::{
-    message::{ids::StorageKey, record::Record, time::Ticks},
+    message::{blob::BlobRange, ids::StorageKey, record::Record, time::Ticks},
     monitor::Fault,
     search::{
         database,
@@ -17,7 +17,7 @@ use crate::{
     },
     store::{
         Outcome, Store,
-        collection::MESSAGES,
+        collection::{FAILED_IMPORT_CHUNKS, FAILED_IMPORTS, MESSAGES, SAGA_CHANGES},
         document::{self, BATCH, EXPIRES_AT, binary, date},
     },
 };
@@ -36,6 +36,18 @@ pub trait Records: Send + Sync {
 
     /// Gives records the searchable part of those bodies that are kept elsewhere.
     async fn fill_bodies(&self, records: &mut [Record]) -> Result<(), Fault>;
+
+    /// Copies those of these bodies whose blobs do not expire with their records. Returns where they were.
+    async fn move_bodies(&self, records: &mut [Record]) -> Result<Vec<BlobRange>, Fault>;
+
+    /// Fails if there is no way to the bodies that are kept elsewhere.
+    fn check_way_to_bodies(&self) -> Result<(), Fault>;
+
+    /// Takes bodies out of their blobs.
+    async fn blank(&self, bodies: Vec<BlobRange>) -> Result<(), Fault>;
+
+    /// What the database holds besides records, splits and segments.
+    async fn size_of_the_rest(&self) -> Result<u64, Fault>;
 
     /// Deletes those of these records that expire no later than `until`. One that expires later is a new copy.
     async fn delete(&self, keys: &[StorageKey], until: Ticks);
@@ -70,6 +82,22 @@ impl Records for MongoRecords {
 
     async fn fill_bodies(&self, records: &mut [Record]) -> Result<(), Fault> {
         self.source.fill_bodies(records).await
+    }
+
+    async fn move_bodies(&self, records: &mut [Record]) -> Result<Vec<BlobRange>, Fault> {
+        self.source.move_bodies(records).await
+    }
+
+    fn check_way_to_bodies(&self) -> Result<(), Fault> {
+        self.source.blobs().map(drop)
+    }
+
+    async fn blank(&self, bodies: Vec<BlobRange>) -> Result<(), Fault> {
+        self.source.blank(bodies).await
+    }
+
+    async fn size_of_the_rest(&self) -> Result<u64, Fault> {
+        self.source.store.size_of(&[SAGA_CHANGES, FAILED_IMPORTS, FAILED_IMPORT_CHUNKS, JOURNAL]).await
     }
 
     async fn delete(&self, keys: &[StorageKey], until: Ticks) {

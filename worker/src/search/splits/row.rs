@@ -1,6 +1,6 @@
 //! What a record becomes in a split or a segment.
 
-use auditorium_split::{Number, Row, Tag};
+use auditorium_split::{Number, Row, StoredSize, Tag};
 
 use crate::{
     message::{
@@ -50,6 +50,8 @@ pub fn row_of(record: &Record, fields: &Fields, indexed: Indexed) -> Row {
         Number::Status => (fields.status == Status::ResolvedSuccessfully).into(),
         Number::Expiry => record.expires_at.count(),
     };
+    let headers = record.headers.iter().map(|(name, value)| (name.len() + value.len()) as u64).sum::<u64>();
+    let inline = record.body.as_ref().filter(|_| record.blob.is_none()).map_or(0, |body| body.len() as u64);
     Row {
         key: record.key.0,
         is_system: fields.is_system_message,
@@ -58,7 +60,7 @@ pub fn row_of(record: &Record, fields: &Fields, indexed: Indexed) -> Row {
         numbers: Number::OF_RECORDS.map(number),
         texts: [sortable(fields.message_type.unwrap_or("")), sortable(&fields.message_id)],
         labels: labels::of(record, fields),
-        bytes: record.body_size
-            + record.headers.iter().map(|(name, value)| (name.len() + value.len()) as u64).sum::<u64>(),
+        bytes: record.body_size + headers,
+        stored: StoredSize { documents: headers + inline, bodies: record.blob.map_or(0, |range| range.length.into()) },
     }
 }

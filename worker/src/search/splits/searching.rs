@@ -166,6 +166,7 @@ impl SplitEngine {
                 filters: catalogue.filters(now).map(|it| it.segment.clone()).collect(),
                 context: self.searcher_context.clone(),
                 now: now.count(),
+                erased: self.being_erased(&manifest).await?,
                 judge: judge.clone(),
                 is_cancelled: Box::new(move || abandoned.is_cancelled()),
             };
@@ -193,6 +194,6 @@ fn narrow(query: &mut SplitQuery, time: i64, is_end: bool) {
     }
 }
 
-fn unreadable(cause: impl std::fmt::Display) -> Fault {
+pub(super) fn unreadable(cause: impl std::fmt::Display) -> Fault {
     Fault::new(Reason::Error, format_args!("cannot read the search index: {cause}"))
 }

@@ -23,6 +23,7 @@ use crate::{
 
 impl SplitEngine {
     pub(super) async fn write_batch(&self, records: &[(&Record, Fields<'_>)]) -> Vec<Outcome> {
+        self.await_sealing().await;
         let (batch, session) = (BatchId::new(), self.session_state(0).await.session.clone());
         let expires_at = records.iter().map(|(record, _)| record.expires_at).max().unwrap_or_default();
         let mut keys: Vec<_> = records.iter().map(|(record, _)| record.key).collect();
@@ -85,7 +86,7 @@ impl SplitEngine {
         Ok(())
     }
 
-    /// Leaves out the late duplicates, whose first copies are sealed, and deletes them. Returns their keys.
+    /// Leaves out the late duplicates, whose first copies are sealed or erased, and deletes them. Returns their keys.
     pub(super) async fn hand_to_indexer(
         &self,
         state: &SessionState,
@@ -93,13 +94,14 @@ impl SplitEngine {
         mut rows: Vec<Row>,
     ) -> HashSet<Key> {
         let (catalogue, keys) = (lock(&state.catalogue).clone(), Vec::from_iter(rows.iter().map(|row| row.key)));
-        let sealed = self.sealed_among(catalogue, &keys).await;
-        if !sealed.is_empty() && !crate::sabotage::is_on("index-late-duplicates") {
-            rows.retain(|row| !sealed.contains(&row.key));
-            self.records.discard(&sealed.iter().copied().map(StorageKey).collect::<Vec<_>>(), batch).await;
+        let mut late = self.sealed_among(catalogue, &keys).await;
+        late.extend(self.erased_among(state, &keys).await);
+        if !late.is_empty() && !crate::sabotage::is_on("index-late-duplicates") {
+            rows.retain(|row| !late.contains(&row.key));
+            self.records.discard(&late.iter().copied().map(StorageKey).collect::<Vec<_>>(), batch).await;
         }
         self.inbox.put(&state.session, batch, rows).await;
-        sealed
+        late
     }
 
     /// The rows of stored records.

@@ -12,7 +12,7 @@ use crate::{
         handlers::Answer,
         page::{
             address::{Address, clause},
-            layout, notice, show,
+            erasures, layout, notice, show,
         },
         querying::{
             columns::{self, Cell, Column, Kind},
@@ -63,6 +63,9 @@ pub async fn part(call: &Call) -> Answer {
             button #compare type="submit" form="chosen" disabled title="Tick two messages" { "Compare" }
             (column_menu(&columns))
             (export_menu(&address))
+            @if erasures::is_offered(call) && SELECTION.iter().any(|name| !address.get(name).is_empty()) {
+                a.button href=(address.part("erase", &SELECTION)) { "Erase…" }
+            }
         }
         @if rows.is_empty() { (nothing(&address)) } @else {
             form #chosen action="compare" {}

@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use auditorium_split::{Damage, Key, Pages, Segment, SegmentMetadata};
@@ -18,6 +19,8 @@ use crate::{
 
 /// How many segments an idle worker goes through in a round, on average.
 const REVIEWED_IN_A_ROUND: usize = 2000;
+/// A worker that has not read the catalogue for this long reads all of it again, as entries may have come and gone.
+pub const LONGEST_ABSENCE: Duration = Duration::from_hours(24);
 
 /// A segment or an id filter that is published, and has not been replaced.
 #[derive(Clone)]
@@ -25,10 +28,19 @@ pub struct Listed {
     pub number: i64,
     /// When its last record expires.
     pub until: Ticks,
+    /// About when its first and its last record were stored.
+    pub stored: [i64; 2],
+    /// The size of its records' bodies that are kept elsewhere.
+    pub body_bytes: u64,
     pub segment: Arc<Segment>,
 }
 
 impl Listed {
+    /// With those bodies.
+    pub fn bytes(&self) -> u64 {
+        self.segment.metadata.bytes + self.body_bytes
+    }
+
     pub fn is_filter(&self) -> bool {
         !self.segment.metadata.covers.is_empty()
     }
@@ -118,6 +130,7 @@ struct Applied {
 struct Entered {
     generation: i64,
     through: i64,
+    read_at: Ticks,
     applied: Applied,
 }
 
@@ -177,8 +190,9 @@ impl CatalogueCache {
         // An entry leaves the manifest only when it is durable in the collection.
         let first_in_manifest = manifest.segments.values().map(|entry| entry.number).min();
         let settled = first_in_manifest.map_or(manifest.sealed, |first| first - 1);
-        if entered.generation != manifest.generation || entered.through > manifest.sealed {
-            *entered = Entered { generation: manifest.generation, ..Entered::default() };
+        let was_away = std::mem::replace(&mut entered.read_at, Ticks::now()) < Ticks::now().before(LONGEST_ABSENCE);
+        if was_away || entered.generation != manifest.generation || entered.through > manifest.sealed {
+            *entered = Entered { generation: manifest.generation, read_at: Ticks::now(), ..Entered::default() };
         }
         // Those of the manifest may be followed by some that have left it, so the collection is read to its end.
         let (mut unsettled, mut next) = (BTreeMap::new(), entered.through + 1);
@@ -196,7 +210,7 @@ impl CatalogueCache {
         }
         entered.through = entered.through.max(settled);
         // Later than any worker's clock may be wrong by.
-        let long_ago = Ticks::now().before(std::time::Duration::from_hours(2));
+        let long_ago = Ticks::now().before(Duration::from_hours(2));
         entered.applied.listed.retain(|_, listed| listed.until > long_ago);
 
         let mut applied = entered.applied.clone();
@@ -222,7 +236,8 @@ impl CatalogueCache {
                 let same =
                     same.map(|place| &known.listed[place].segment).filter(|it| it.metadata.name == metadata.name);
                 let segment = same.cloned().unwrap_or_else(|| Arc::new(self.open(metadata)));
-                applied.listed.insert(number, Listed { number, until, segment });
+                let (stored, body_bytes) = (entry.stored, entry.body_bytes.unsigned_abs());
+                applied.listed.insert(number, Listed { number, until, stored, body_bytes, segment });
             }
             Some(Err(_)) => drop(applied.unreadable.insert(number, (until, entry.rows as u64))),
             None => {}

@@ -12,7 +12,7 @@ mod mongo;
 mod places;
 pub mod record;
 
-use std::{io, ops::RangeInclusive};
+use std::{collections::BTreeMap, io, ops::RangeInclusive};
 
 use async_trait::async_trait;
 use auditorium_split::ObjectReader;
@@ -21,6 +21,7 @@ use bytes::Bytes;
 pub use self::{
     catalogue::{Catalogue, CatalogueCache, Listed},
     mongo::{MongoArchive, last_number, sealed_messages},
+    places::DATABASE,
 };
 use super::ledger::SegmentEntry;
 use crate::{
@@ -37,11 +38,21 @@ pub trait Archive: ObjectReader {
     /// Where new segments go.
     fn place(&self) -> String;
 
-    /// Stores an object, which [`Self::sweep`] deletes after `until`. It fails rather than wait out an outage.
-    async fn put(&self, place: &str, object: &str, content: Bytes, until: Ticks) -> Result<(), Fault>;
+    /// Stores an object for `session`, which [`Self::sweep`] deletes after `until`. It fails rather than wait out an
+    /// outage.
+    async fn put(&self, session: &str, place: &str, object: &str, content: Bytes, until: Ticks) -> Result<(), Fault>;
 
-    /// Lets a segment's objects be deleted after `until`, if that is sooner.
+    /// Gives a segment's objects up, and lets them be deleted after `until`, if that is sooner.
     async fn release(&self, segment: &str, until: Ticks);
+
+    /// Each segment that has objects which are not given up, with the session that wrote it.
+    async fn writers(&self) -> Result<BTreeMap<String, String>, Fault>;
+
+    /// The size of the objects that are given up.
+    async fn released_bytes(&self) -> Result<u64, Fault>;
+
+    /// Deletes those at once.
+    async fn purge(&self) -> Result<(), Fault>;
 
     /// Deletes the objects and the entries that were needed only until a time before this one.
     async fn sweep(&self, before: Ticks) -> Result<(), Fault>;

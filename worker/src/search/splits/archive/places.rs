@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// The name of one place. The others are a type, a slash and a container, such as `S3/audit`.
-const DATABASE: &str = "Database";
+pub const DATABASE: &str = "Database";
 
 pub struct Places {
     store: Store,

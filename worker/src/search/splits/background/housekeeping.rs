@@ -31,6 +31,9 @@ impl SplitEngine {
         let (ledger, metrics, mut detector) = (&*self.ledger, &self.monitor.metrics, FailureDetector::default());
         while sessions::beat(ledger, &state.session).await {
             let manifest = ledger.manifest().await;
+            if manifest.sessions.get(&*state.session.id).is_some_and(|member| manifest.is_outdated(member)) {
+                break;
+            }
             detector.evict_the_quiet(ledger, &manifest).await;
             sessions::remove_obsolete(ledger, &manifest, Ticks::now().before(self.clock_allowance())).await;
             metrics.index_splits.set(manifest.visible().count() as i64);
@@ -42,7 +45,7 @@ impl SplitEngine {
 
     /// A worker whose clock is ahead must not drop what the others still show.
     pub(in crate::search::splits) fn clock_allowance(&self) -> std::time::Duration {
-        self.sealing.retention.min(std::time::Duration::from_hours(1))
+        self.sealing.retention.usual.min(std::time::Duration::from_hours(1))
     }
 
     /// Deletes the pages of splits that are not in the manifest and that nobody can still put there.

@@ -1,13 +1,17 @@
 //! Which splits are merged, and when.
 //!
 //! Each worker merges its own, so that merging grows with the workers. The first session also has those of sessions that
-//! have ended. Only splits that expire at about the same time are merged, so that each can be dropped whole.
+//! have ended. Only splits that were stored at about the same time are merged, so that each can be dropped whole.
 
 use std::{collections::BTreeMap, convert::Infallible, time::Duration};
 
+use auditorium_contract::retention::Retention;
 use auditorium_split::{SplitMetadata, merge};
 
-use super::{SessionState, planning::PERIODS};
+use super::{
+    SessionState,
+    policy::{PERIODS, stored_at},
+};
 use crate::{
     message::time::{Ticks, TimeSpan},
     monitor::Component,
@@ -53,7 +57,7 @@ fn groups(
     manifest: &Manifest,
     session: &Session,
     policy: MergePolicy,
-    (retention, longest_period): (TimeSpan, TimeSpan),
+    (retention, longest_period): (&Retention, TimeSpan),
     now: Ticks,
 ) -> Vec<(Vec<SplitMetadata>, bool)> {
     let is_first = manifest.is_first(session);
@@ -61,18 +65,21 @@ fn groups(
         *split.session() == *session.id
             || (is_first && !manifest.sessions.contains_key(split.session()) && !manifest.is_staged(split))
     };
-    let period = |expiry: i64| expiry / (retention.0 / PERIODS).min(longest_period.0).max(1);
+    let period = |time: i64| time / (TimeSpan::from(retention.usual).0 / PERIODS).min(longest_period.0).max(1);
     let mut groups: BTreeMap<_, Vec<SplitMetadata>> = BTreeMap::new();
     for split in manifest
         .splits
         .iter()
         .filter(|it| is_ours(it) && policy.is_young(it) && it.is_readable() && !it.has_expired(now.count()))
     {
-        if split.generation == session.generation {
-            groups.entry((period(split.expiry[1]), manifest.is_staged(split))).or_default().push(split.clone());
+        if split.generation == session.generation && (manifest.is_staged(split) || !manifest.predates_revision(split)) {
+            groups
+                .entry((period(stored_at(split, retention)), manifest.is_staged(split)))
+                .or_default()
+                .push(split.clone());
         }
     }
-    let present = period(now.count().saturating_add(retention.0));
+    let present = period(now.count());
     groups.into_iter().map(|((period, is_staged), splits)| (splits, is_staged || period == present)).collect()
 }
 
@@ -118,11 +125,11 @@ impl SplitEngine {
 
     /// The parts of the merge that is most due, and the manifest that they are from.
     async fn next_merge(&self, state: &SessionState, policy: MergePolicy) -> Option<(Manifest, Vec<SplitMetadata>)> {
-        let (manifest, retention) = (self.ledger.manifest().await, self.sealing.retention);
+        let (manifest, retention) = (self.ledger.manifest().await, &self.sealing.retention);
         // A split is sealed whole, so old rows would wait for the young ones that they were merged with.
         let longest_period =
-            if self.archive.is_enabled() { SHORTEST_PERIOD.max(self.sealing.after / 4) } else { retention };
-        let groups = groups(&manifest, &state.session, policy, (retention.into(), longest_period.into()), Ticks::now());
+            if self.archive.is_enabled() { SHORTEST_PERIOD.max(self.sealing.after / 4) } else { retention.usual };
+        let groups = groups(&manifest, &state.session, policy, (retention, longest_period.into()), Ticks::now());
         let due: Vec<_> = groups
             .into_iter()
             .filter_map(|(splits, is_growing)| Some((splits.len(), choose(splits, is_growing, policy)?)))
@@ -168,7 +175,7 @@ mod tests {
                 &manifest,
                 &Session { id: id.into(), generation: 1 },
                 POLICY,
-                (TimeSpan(Ticks::PER_DAY), TimeSpan(Ticks::PER_DAY)),
+                (&Retention::of_all(Duration::from_hours(24)), TimeSpan(Ticks::PER_DAY)),
                 Ticks::default(),
             );
             groups.iter().map(|(splits, is_growing)| (splits.len(), *is_growing)).collect::<Vec<_>>()

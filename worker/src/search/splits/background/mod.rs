@@ -2,25 +2,30 @@
 //!
 //! Whatever goes wrong ends the session and forgets what it held. The journal still has that, so it is inherited.
 
+mod capping;
 mod copying;
 mod filtering;
 mod housekeeping;
 pub mod inbox;
 mod indexing;
 mod inheriting;
+mod left_bodies;
 mod merging;
-pub mod planning;
+mod planning;
+pub mod policy;
 mod rebuilding;
+mod revising;
 mod sealing;
 mod segment_writer;
 mod settling;
+mod usage;
 
 use std::{
     collections::HashSet,
     sync::{Arc, Mutex},
 };
 
-use auditorium_split::SplitMetadata;
+use auditorium_split::{Erased, SplitMetadata};
 use tokio::{sync::watch, time::sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -49,6 +54,10 @@ pub struct SessionState {
     merge_memory: tokio::sync::Mutex<()>,
     /// At least the segments that it has said it has seen, and those from before it began.
     pub catalogue: Mutex<Arc<Catalogue>>,
+    /// The records that were being erased when it began.
+    pub erased: Arc<Erased>,
+    /// Whether any revision was under way then. A later one ends it.
+    has_revisions: bool,
 }
 
 /// A split that is being written. Once this is dropped, the split is in the manifest or never will be.
@@ -72,7 +81,10 @@ impl SessionState {
 }
 
 fn session_over() -> Fault {
-    Fault::new(Reason::SessionOver, "this worker was silent for too long, or a reindexing has begun")
+    Fault::new(
+        Reason::SessionOver,
+        "this worker was silent for too long, or a reindexing, an erasure or the application of a retention has begun",
+    )
 }
 
 impl SplitEngine {
@@ -92,6 +104,8 @@ impl SplitEngine {
                 never = self.watch_segments(&state) => match never {},
                 never = self.settle_segments(&state) => match never {},
                 never = self.sweep_archive(&state) => match never {},
+                never = self.carry_out_revisions(&state) => match never {},
+                never = self.keep_under_cap(&state) => match never {},
                 never = self.collect_garbage(&state) => match never {},
             };
             self.withdraw_intents().await;
@@ -111,13 +125,18 @@ impl SplitEngine {
             self.await_catalogue().await;
             match sessions::join(&*self.ledger).await {
                 Some(session) => {
+                    let (manifest, catalogue) = self.await_catalogue().await;
+                    let erased = self.monitor.insist(Component::Indexing, || self.being_erased(&manifest)).await;
+                    self.monitor.insist(Component::Indexing, || self.erasures.look_for_new()).await;
                     return Arc::new(SessionState {
                         session,
                         step: 0.into(),
                         unfinished: Mutex::default(),
                         young_splits: watch::Sender::new(0),
                         merge_memory: Default::default(),
-                        catalogue: self.await_catalogue().await.1.into(),
+                        catalogue: catalogue.into(),
+                        erased,
+                        has_revisions: !manifest.revisions.is_empty(),
                     });
                 }
                 None => sleep(ROUND.mul_f32(fastrand::f32() / 10.0)).await,

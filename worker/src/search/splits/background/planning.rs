@@ -1,26 +1,24 @@
-//! Which segment a worker makes next: from splits that are old enough, or from segments that are damaged, are to be
-//! rebuilt, or are small. Only what expires at about the same time comes together, so that each can be dropped whole.
+//! Which segment a worker makes next: from splits that are old enough, or from segments that are damaged, have erased
+//! rows, are to get another retention, are to be rebuilt, or are small.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::{BTreeMap, HashSet};
 
 use auditorium_split::SplitMetadata;
 use twox_hash::XxHash3_64;
 
-use super::filtering::FilterSources;
+use super::{
+    filtering::FilterSources,
+    policy::{SealingPolicy, stored_at},
+    usage::{self, young_bytes},
+};
 use crate::{
-    message::time::{Ticks, TimeSpan},
+    message::time::Ticks,
     search::splits::{
         archive::{Catalogue, Listed},
         ledger::{Manifest, Session},
     },
 };
 
-/// How many periods of expiry a retention period has.
-pub const PERIODS: i64 = 24;
-/// What a row usually adds to a segment's weight, with a little to spare.
-const ROW_WEIGHT: usize = 230;
-/// The weight of the largest segment. A pod with more memory makes none larger, as a smaller pod may have to read it.
-const MOST_WEIGHT: usize = 64 << 20;
 /// Bounds the update that publishes a segment.
 const MOST_SPLITS: usize = 200;
 /// A merge holds a block of each.
@@ -33,6 +31,8 @@ pub enum Sources {
     Splits(Vec<SplitMetadata>),
     Segments(Vec<Listed>),
     Filter(FilterSources),
+    /// Segments that the cap has no room for. An empty one takes their place.
+    Evicted(Vec<Listed>),
 }
 
 impl Sources {
@@ -50,7 +50,7 @@ impl Sources {
     pub fn replaced(&self) -> &[Listed] {
         match self {
             Self::Splits(_) => &[],
-            Self::Segments(segments) => segments,
+            Self::Segments(segments) | Self::Evicted(segments) => segments,
             Self::Filter(sources) => &sources.replaced,
         }
     }
@@ -65,127 +65,131 @@ impl Sources {
         let of_splits = self.splits().iter().map(|split| Ticks::new(split.expiry[1]));
         of_splits.chain(self.listed().into_iter().map(|listed| listed.until)).max().unwrap_or_default()
     }
+
+    /// About when their first and their last record were stored.
+    pub fn stored(&self, policy: &SealingPolicy) -> [i64; 2] {
+        let of_splits = self.splits().iter().map(|split| stored_at(split, &policy.retention));
+        let times: Vec<_> = of_splits.chain(self.listed().into_iter().flat_map(|listed| listed.stored)).collect();
+        [times.iter().min(), times.iter().max()].map(|time| time.copied().unwrap_or_default())
+    }
 }
 
+/// What one session chooses from.
 #[derive(Clone, Copy)]
-pub struct SealingPolicy {
-    /// The age at which messages are sealed.
-    pub after: Duration,
-    pub retention: Duration,
-    /// What making one segment may hold.
-    pub memory: usize,
+pub struct Planner<'a> {
+    pub manifest: &'a Manifest,
+    pub catalogue: &'a Catalogue,
+    pub session: &'a Session,
+    pub policy: &'a SealingPolicy,
+    pub now: Ticks,
 }
 
-impl SealingPolicy {
-    /// A segment ends when it reaches this weight.
-    pub fn largest(self) -> usize {
-        (self.memory / 2).min(MOST_WEIGHT)
+impl<'a> Planner<'a> {
+    /// Whether anything may be published.
+    pub fn may_begin(self) -> bool {
+        // Until an erasure is ready, a new segment would get its records.
+        let is_erasure_waiting = self.manifest.erasures().any(|erasure| erasure.through.is_none());
+        self.manifest.segments.len() < MOST_UNSETTLED && !self.manifest.has_older_session() && !is_erasure_waiting
     }
 
-    /// How many rows a segment should have.
-    fn target_rows(self) -> usize {
-        (self.largest() / ROW_WEIGHT).max(1)
+    /// Only what is in the catalogue's collection can be marked as replaced there.
+    pub fn is_settled(self, listed: &Listed) -> bool {
+        self.manifest.segments.values().all(|entry| entry.number != listed.number)
     }
 
-    /// How many rows each segment gets of those that are made from `sources`, so that the last is no small remainder.
-    pub fn rows_in_each(self, sources: &Sources) -> usize {
-        match sources.young_rows() {
-            0 => usize::MAX,
-            rows => rows.div_ceil(rows.div_ceil(self.target_rows())),
-        }
+    /// What to make next, if anything. It passes over the segments that `is_resting`. `holders` have erased rows.
+    ///
+    /// Sealing and revisions take turns by `revises_first`, so that a backlog of one does not hold up the other.
+    pub fn next(
+        self,
+        is_resting: impl Fn(i64) -> bool,
+        holders: &HashSet<String>,
+        revises_first: bool,
+    ) -> Option<Sources> {
+        let Self { manifest, catalogue, session, now, .. } = Some(self).filter(|planner| planner.may_begin())?;
+        let is_available = |it: &Listed| self.is_settled(it) && !is_resting(it.number);
+        let settled = || catalogue.live(now).filter(|it| is_available(it));
+        let shared = || settled().filter(|it| manifest.is_share_of(session, it.number as u64));
+        let keeps_filters =
+            manifest.is_first(session) || catalogue.filters(now).any(|it| it.segment.damage().is_some());
+        let alone = |listed: &Listed| Sources::Segments(vec![listed.clone()]);
+        let revised = || {
+            let through = manifest.application().and_then(|application| application.through);
+            let is_revised = |it: &&Listed| holders.contains(&it.segment.metadata.name) || Some(it.number) <= through;
+            // A longer retention comes too late for a segment that has expired.
+            shared().filter(is_revised).min_by_key(|listed| listed.until).map(alone)
+        };
+        // A merge would give later records the retention that is being applied.
+        let merges = manifest.is_first(session) && manifest.application().is_none();
+        (settled().find(|listed| listed.segment.damage().is_some()).map(alone))
+            .or_else(|| keeps_filters.then(|| FilterSources::next(catalogue, is_available, now))?.map(Sources::Filter))
+            .or_else(|| revises_first.then(revised)?)
+            .or_else(|| self.due_splits(holders).map(Sources::Splits))
+            .or_else(revised)
+            .or_else(|| shared().find(|listed| listed.number <= manifest.rebuild_through).map(alone))
+            .or_else(|| self.small_segments(settled().filter(|_| merges)).map(Sources::Segments))
     }
 
-    fn period(self, expiry: i64) -> i64 {
-        expiry / (TimeSpan::from(self.retention).0 / PERIODS).max(1)
-    }
-
-    /// The latest time of indexing at which a split is old enough.
-    fn due_from(self, now: Ticks) -> i64 {
-        now.before(self.after).count()
-    }
-
-    /// For how long the oldest split has been old enough, beyond the time for which a segment waits to fill.
-    pub fn lag(self, manifest: &Manifest, now: Ticks) -> Duration {
-        let by_expiry = |split: &SplitMetadata| Ticks::new(split.expiry[1]).before(self.retention).count();
-        let live = manifest.visible().filter(|split| !split.has_expired(now.count()));
-        let oldest = live.map(|split| split.indexed_at.unwrap_or_else(|| by_expiry(split))).min().unwrap_or(i64::MAX);
-        let ticks = self.due_from(now.before(self.after / 4)).saturating_sub(oldest).max(0);
-        Duration::from_micros(ticks.unsigned_abs() / 10)
-    }
-}
-
-/// What `session` is to make next, if anything. It passes over the segments that `is_resting`.
-pub fn next_sources(
-    (manifest, catalogue): (&Manifest, &Catalogue),
-    session: &Session,
-    policy: SealingPolicy,
-    is_resting: impl Fn(i64) -> bool,
-    now: Ticks,
-) -> Option<Sources> {
-    if manifest.segments.len() >= MOST_UNSETTLED || manifest.has_older_session() {
-        return None;
-    }
-    // Only what is in the catalogue's collection can be marked as replaced there.
-    let is_settled = |number| manifest.segments.values().all(|entry| entry.number != number);
-    let is_available = |it: &Listed| is_settled(it.number) && !is_resting(it.number);
-    let settled = || catalogue.live(now).filter(|it| is_available(it));
-    let keeps_filters = manifest.is_first(session) || catalogue.filters(now).any(|it| it.segment.damage().is_some());
-    let is_outdated =
-        |it: &&Listed| it.number <= manifest.rebuild_through && manifest.is_share_of(session, it.number as u64);
-    let alone = |listed: &Listed| Sources::Segments(vec![listed.clone()]);
-    (settled().find(|listed| listed.segment.damage().is_some()).map(alone))
-        .or_else(|| keeps_filters.then(|| FilterSources::next(catalogue, is_available, now))?.map(Sources::Filter))
-        .or_else(|| old_splits(manifest, session, policy, now).map(Sources::Splits))
-        .or_else(|| settled().find(is_outdated).map(alone))
-        .or_else(|| {
-            small_segments(settled().filter(|_| manifest.is_first(session)), policy, now).map(Sources::Segments)
+    /// Each worker seals its own splits, and a share of those whose sessions have ended.
+    pub fn sealable(self) -> impl Iterator<Item = &'a SplitMetadata> {
+        let Self { manifest, session, now, .. } = self;
+        let is_ours = move |split: &SplitMetadata| match split.session() {
+            own if *own == *session.id => true,
+            other if manifest.sessions.contains_key(other) => false,
+            _ => manifest.is_share_of(session, XxHash3_64::oneshot(split.id.as_bytes())),
+        };
+        manifest.visible().filter(move |split| {
+            manifest.may_seal(split) && split.is_readable() && !split.has_expired(now.count()) && is_ours(split)
         })
-}
-
-/// Each worker seals its own splits, and a share of those whose sessions have ended.
-fn old_splits(manifest: &Manifest, session: &Session, policy: SealingPolicy, now: Ticks) -> Option<Vec<SplitMetadata>> {
-    let is_ours = |split: &SplitMetadata| match split.session() {
-        own if *own == *session.id => true,
-        other if manifest.sessions.contains_key(other) => false,
-        _ => manifest.is_share_of(session, XxHash3_64::oneshot(split.id.as_bytes())),
-    };
-    let is_sealable = |split: &&SplitMetadata| {
-        manifest.may_seal(split) && split.is_readable() && !split.has_expired(now.count()) && is_ours(split)
-    };
-    let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for split in manifest.visible().filter(is_sealable).filter(|split| split.indexed_at <= Some(policy.due_from(now))) {
-        groups.entry(policy.period(split.expiry[1])).or_default().push(split);
     }
-    groups.into_values().find_map(|mut splits| {
-        splits.sort_by_key(|split| (split.indexed_at, split.expiry));
-        let mut rows = 0;
-        let fitting = splits.iter().take(MOST_SPLITS).take_while(|split| {
-            rows += split.rows;
-            rows <= policy.target_rows()
-        });
-        let count = fitting.count();
-        let has_waited = splits.first()?.indexed_at <= Some(policy.due_from(now.before(policy.after / 4)));
-        (has_waited || count < splits.len()).then(|| splits.into_iter().take(count.max(1)).cloned().collect())
-    })
-}
 
-fn small_segments<'a>(
-    live: impl Iterator<Item = &'a Listed>,
-    policy: SealingPolicy,
-    now: Ticks,
-) -> Option<Vec<Listed>> {
-    let weight = |listed: &Listed| listed.segment.metadata.weight;
-    let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for listed in live.filter(|listed| weight(listed) < policy.largest() / 3) {
-        groups.entry(policy.period(listed.until.count())).or_default().push(listed);
+    fn due_splits(self, holders: &HashSet<String>) -> Option<Vec<SplitMetadata>> {
+        let Self { manifest, policy, now, .. } = self;
+        let (needs_room, is_applying) =
+            (usage::is_time_to_seal(self), manifest.application().is_some_and(|it| it.through.is_none()));
+        let is_urgent = |split: &SplitMetadata| {
+            needs_room || holders.contains(&split.id) || (is_applying && manifest.predates_revision(split))
+        };
+        let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for split in self.sealable().filter(|split| split.indexed_at <= Some(policy.due_from(now)) || is_urgent(split))
+        {
+            let period = SealingPolicy::period(policy.retention.usual, stored_at(split, &policy.retention));
+            groups.entry(period).or_default().push(split);
+        }
+        groups.into_values().find_map(|mut splits| {
+            splits.sort_by_key(|split| (split.indexed_at, split.expiry));
+            let (mut rows, mut bytes) = (0, 0);
+            let fitting = splits.iter().take(MOST_SPLITS).take_while(|split| {
+                (rows, bytes) = (rows + split.rows, bytes + young_bytes(split));
+                rows <= policy.target_rows() && bytes / 2 <= policy.most_bytes()
+            });
+            let count = fitting.count();
+            let has_waited = splits.first()?.indexed_at <= Some(policy.due_from(now.before(policy.after / 4)));
+            (has_waited || count < splits.len() || splits.iter().any(|split| is_urgent(split)))
+                .then(|| splits.into_iter().take(count.max(1)).cloned().collect())
+        })
     }
-    let last_sealed = policy.period(now.after(policy.retention).before(policy.after * 2).count());
-    groups.into_iter().find_map(|(period, mut segments)| {
-        segments.sort_by_key(|listed| weight(listed));
-        let weights: Vec<_> = segments.iter().map(|listed| weight(listed)).collect();
-        let chosen = choose(&weights, period >= last_sealed, policy.largest())?;
-        Some(segments[chosen].iter().copied().cloned().collect())
-    })
+
+    fn small_segments(self, live: impl Iterator<Item = &'a Listed>) -> Option<Vec<Listed>> {
+        let Self { policy, now, .. } = self;
+        let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for listed in live.filter(|listed| policy.weight(listed) < policy.largest() / 3) {
+            let retention = policy.retention_of(listed.until.count(), now);
+            // The cap deletes in the order of storing.
+            let day = policy.cap.map(|_| listed.stored[1] / Ticks::PER_DAY);
+            groups
+                .entry((retention, SealingPolicy::period(retention, listed.until.count()), day))
+                .or_default()
+                .push(listed);
+        }
+        groups.into_iter().find_map(|((retention, period, _), mut segments)| {
+            segments.sort_by_key(|listed| policy.weight(listed));
+            let weights: Vec<_> = segments.iter().map(|listed| policy.weight(listed)).collect();
+            let last_sealed = SealingPolicy::period(retention, now.after(retention).before(policy.after * 2).count());
+            let chosen = choose(&weights, period >= last_sealed, policy.largest())?;
+            Some(segments[chosen].iter().copied().cloned().collect())
+        })
+    }
 }
 
 /// Which of these rising weights to merge. The result must fit one segment, or it would be merged again for ever.
@@ -204,11 +208,10 @@ fn choose(weights: &[usize], is_growing: bool, largest: usize) -> Option<std::op
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use crate::search::splits::ledger::SessionEntry;
+    use std::time::Duration;
 
-    const POLICY: SealingPolicy =
-        SealingPolicy { after: Duration::from_hours(1), retention: Duration::from_hours(24 * 24), memory: 460_000 };
+    use super::{super::policy::tests::policy, *};
+    use crate::search::splits::ledger::{RevisionEntry, SessionEntry};
 
     fn session(id: &str) -> Session {
         Session { id: id.into(), generation: 1 }
@@ -218,7 +221,7 @@ mod tests {
     fn manifest(splits: &[(&str, u64, usize)], now: Ticks) -> Manifest {
         let split = |&(session, age, rows): &(&str, u64, usize)| SplitMetadata {
             indexed_at: Some(now.before(Duration::from_mins(age)).count()),
-            expiry: [now.after(POLICY.retention).count(); 2],
+            expiry: [now.after(policy().retention.usual).count(); 2],
             rows,
             ..SplitMetadata::empty(session, 1)
         };
@@ -228,7 +231,9 @@ mod tests {
     }
 
     fn sealed_by(id: &str, manifest: &Manifest, now: Ticks) -> Vec<usize> {
-        match next_sources((manifest, &Catalogue::default()), &session(id), POLICY, |_| false, now) {
+        let planner =
+            Planner { manifest, catalogue: &Catalogue::default(), session: &session(id), policy: &policy(), now };
+        match planner.next(|_| false, &HashSet::new(), false) {
             Some(Sources::Splits(splits)) => splits.iter().map(|split| split.rows).collect(),
             _ => Vec::new(),
         }
@@ -259,13 +264,17 @@ mod tests {
         let mut manifest = manifest(&[("a", 90, 1)], now);
         manifest.sessions.insert("old".into(), SessionEntry::default());
         assert_eq!(sealed_by("a", &manifest, now), [0; 0]);
-        assert_eq!(POLICY.lag(&manifest, now), Duration::from_mins(15));
+        assert_eq!(policy().lag(&manifest, now), Duration::from_mins(15));
     }
 
     #[test]
-    fn a_large_split_is_cut_evenly() {
-        let splits = manifest(&[("a", 90, 2100)], Ticks::now()).splits.to_vec();
-        assert_eq!(POLICY.rows_in_each(&Sources::Splits(splits)), 700);
+    fn nothing_is_sealed_until_an_erasure_is_ready() {
+        let now = Ticks::now();
+        let mut manifest = manifest(&[("a", 90, 1)], now);
+        for (through, sealed) in [(None, 0), (Some(0), 1)] {
+            manifest.revisions.insert("n1".into(), RevisionEntry { number: 1, through, ..RevisionEntry::default() });
+            assert_eq!(sealed_by("a", &manifest, now).len(), sealed);
+        }
     }
 
     #[test]

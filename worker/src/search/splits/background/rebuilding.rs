@@ -6,7 +6,7 @@ use tokio::time::sleep;
 
 use super::{SessionState, session_over};
 use crate::{
-    message::{fields::Fields, time::Ticks},
+    message::{fields::Fields, ids::StorageKey, time::Ticks},
     monitor::{Component, Fault, Reason},
     search::{
         rereading::Progress,
@@ -74,6 +74,11 @@ impl SplitEngine {
             let keys: Vec<_> = staged.iter().map(|record| record.key.0).collect();
             let sealed = self.sealed_among(self.await_catalogue().await.1, &keys).await;
             staged.retain(|record| !sealed.contains(&record.key.0));
+            let erased = self.erased_among(state, &keys).await;
+            staged.retain(|record| !erased.contains(&record.key.0));
+            // A restore may have brought back the documents of an erasure that is done.
+            let back = erased.iter().filter(|key| !state.erased.has(key));
+            self.erasures.delete(&Vec::from_iter(back.copied().map(StorageKey))).await?;
             // Records that no batch has, as those of another engine, take the way of new ones.
             self.commit_stored(state, uncommitted, true).await?;
 

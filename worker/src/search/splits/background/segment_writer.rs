@@ -4,9 +4,9 @@ use std::io;
 
 use auditorium_split::{Part, SegmentBuilder, SegmentMetadata};
 
-use super::planning::Sources;
+use super::{left_bodies, policy::ExpiryGroup};
 use crate::{
-    message::{fields::Fields, record::Record, time::Ticks},
+    message::{blob::BlobRange, fields::Fields, record::Record, time::Ticks},
     monitor::{Fault, Reason},
     search::splits::{
         SplitEngine,
@@ -16,50 +16,82 @@ use crate::{
     },
 };
 
+/// A segment that is stored whole.
+pub struct Written {
+    pub metadata: SegmentMetadata,
+    /// None of its records expires later.
+    pub until: Ticks,
+    /// The size of its bodies that are kept elsewhere.
+    pub body_bytes: u64,
+}
+
 pub struct SegmentWriter<'a> {
     engine: &'a SplitEngine,
+    session: &'a str,
     place: String,
     until: Ticks,
     rows_in_each: usize,
     /// Of every segment that has been begun.
     names: Vec<String>,
     builder: Option<SegmentBuilder>,
-    finished: Vec<SegmentMetadata>,
+    body_bytes: u64,
+    finished: Vec<Written>,
+    /// The bodies that the sources point to, and the new segments do not.
+    pub left_bodies: Vec<BlobRange>,
 }
 
 impl<'a> SegmentWriter<'a> {
-    pub fn new(engine: &'a SplitEngine, sources: &Sources) -> Self {
+    /// Unless a group says otherwise, its segments are needed until `until`.
+    pub fn new(engine: &'a SplitEngine, session: &'a str, until: Ticks) -> Self {
         Self {
             engine,
+            session,
             place: engine.archive.place(),
-            until: sources.until(),
-            rows_in_each: engine.sealing.rows_in_each(sources),
+            until,
+            rows_in_each: usize::MAX,
             names: Vec::new(),
             builder: None,
+            body_bytes: 0,
             finished: Vec::new(),
+            left_bodies: Vec::new(),
         }
     }
 
+    /// The records that follow are of this group, and begin again with the lowest key.
+    pub async fn begin_group(&mut self, group: &ExpiryGroup) -> Result<(), Fault> {
+        if self.builder.is_some() {
+            self.end_segment().await?;
+        }
+        (self.until, self.rows_in_each) = (Ticks::new(*group.expiries.end()), self.engine.sealing.rows_in_each(group));
+        Ok(())
+    }
+
     pub async fn add(&mut self, records: Vec<Record>) -> Result<(), Fault> {
-        let (indexed, largest, rows) = (self.engine.indexed(), self.engine.sealing.largest(), self.rows_in_each);
-        let is_full = move |builder: &SegmentBuilder| builder.weight() >= largest || builder.metadata().rows >= rows;
+        let (indexed, policy, rows) = (self.engine.indexed(), &self.engine.sealing, self.rows_in_each);
+        let (largest, most_bytes) = (policy.largest(), policy.most_bytes());
+        let is_full = move |builder: &SegmentBuilder, body_bytes: u64| {
+            let metadata = builder.metadata();
+            builder.weight() >= largest || metadata.rows >= rows || metadata.record_bytes + body_bytes >= most_bytes
+        };
         let mut records = records.into_iter();
         while !records.as_slice().is_empty() {
-            let mut builder = self.take_builder()?;
+            let (mut builder, mut body_bytes) = (self.take_builder()?, self.body_bytes);
             let add = move || {
                 for record in records.by_ref() {
                     let (head, body) = record::encode(&record).map_err(io::Error::other)?;
-                    builder.add(row_of(&record, &Fields::of(&record), indexed), &head, body)?;
-                    if is_full(&builder) {
+                    let row = row_of(&record, &Fields::of(&record), indexed);
+                    body_bytes += row.stored.bodies;
+                    builder.add(row, &head, body)?;
+                    if is_full(&builder, body_bytes) {
                         break;
                     }
                 }
-                Ok((builder, records))
+                Ok((builder, body_bytes, records))
             };
-            (builder, records) = compute(add).await?;
+            (builder, self.body_bytes, records) = compute(add).await?;
             let (parts, metadata) = (builder.take_parts(), builder.metadata().clone());
             self.store(&metadata, parts).await?;
-            if is_full(self.builder.insert(builder)) {
+            if is_full(self.builder.insert(builder), self.body_bytes) {
                 self.end_segment().await?;
             }
         }
@@ -67,11 +99,24 @@ impl<'a> SegmentWriter<'a> {
     }
 
     /// There is at least one, as something has to take the place of the sources even if no record is left of them.
-    pub async fn finish(&mut self) -> Result<Vec<SegmentMetadata>, Fault> {
-        if self.builder.is_some() || self.finished.is_empty() {
+    /// Also gives the length and the checksum of the list of left bodies, which is stored beside the first.
+    pub async fn finish(&mut self, has_lost_rows: bool) -> Result<(Vec<Written>, Option<[i64; 2]>), Fault> {
+        if self.builder.is_none() && self.finished.is_empty() {
+            // It stays only to report a loss.
+            self.until = if has_lost_rows { self.until } else { Ticks::now() };
+            self.builder = Some(self.take_builder()?);
+        }
+        if self.builder.is_some() {
             self.end_segment().await?;
         }
-        Ok(std::mem::take(&mut self.finished))
+        let (finished, bodies) = (std::mem::take(&mut self.finished), std::mem::take(&mut self.left_bodies));
+        let Some(first) = finished.first().filter(|_| !bodies.is_empty()) else { return Ok((finished, None)) };
+        self.engine.records.check_way_to_bodies()?;
+        let until = bodies.iter().map(|body| body.name.expires_at()).fold(Ticks::now(), Ticks::max);
+        let ((list, check), object) = (left_bodies::encode(bodies), left_bodies::object(&first.metadata.name));
+        self.names.push(left_bodies::name(&first.metadata.name));
+        self.engine.archive.put(self.session, &self.place, &object, list.into(), until).await?;
+        Ok((finished, Some(check)))
     }
 
     /// Lets all that it has stored be deleted.
@@ -106,13 +151,16 @@ impl<'a> SegmentWriter<'a> {
         self.store(&metadata, parts).await?;
         // A key that may write and not read must not get the documents deleted.
         self.engine.catalogue.open(metadata.clone()).probe().await.map_err(archive::unreadable)?;
-        self.finished.push(metadata);
+        self.finished.push(Written { metadata, until: self.until, body_bytes: std::mem::take(&mut self.body_bytes) });
         Ok(())
     }
 
     pub async fn store(&mut self, segment: &SegmentMetadata, parts: Vec<Part>) -> Result<(), Fault> {
         for Part { number, bytes } in parts {
-            self.engine.archive.put(&self.place, &segment.object(number), bytes.into(), self.until).await?;
+            self.engine
+                .archive
+                .put(self.session, &self.place, &segment.object(number), bytes.into(), self.until)
+                .await?;
         }
         Ok(())
     }

@@ -36,6 +36,7 @@ impl SplitEngine {
             self.monitor.metrics.archive_lag.set(lag.unwrap_or_default().as_secs_f64());
             if catalogue.is_reviewed_in(round) {
                 self.show_archive(&catalogue);
+                self.show_usage(self.planner(state, &manifest, &catalogue));
             }
             round += 1;
             let seen = manifest.sessions.get(&*state.session.id).and_then(|member| member.seen);
@@ -85,6 +86,9 @@ impl SplitEngine {
         if let Some(Ok(metadata)) = entry.metadata().filter(|_| entry.has_documents) {
             let segment = self.catalogue.open(metadata);
             self.monitor.insist(Component::Archive, || self.delete_documents(&segment, entry.until())).await;
+        }
+        if let (Some(Ok(metadata)), Some(check)) = (entry.metadata(), entry.left_bodies) {
+            self.monitor.insist(Component::Archive, || self.blank_left_bodies(&metadata, check)).await;
         }
         sealing::settle(&*self.ledger, entry.number).await;
     }

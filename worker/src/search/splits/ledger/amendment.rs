@@ -2,7 +2,7 @@
 
 use auditorium_split::SplitMetadata;
 
-use super::{BatchId, SegmentEntry, SessionEntry};
+use super::{BatchId, RevisionEntry, SegmentEntry, SessionEntry};
 
 /// Something that must be true of the manifest. Sessions and splits are given by their ids.
 #[derive(Debug, Clone)]
@@ -23,6 +23,10 @@ pub enum Condition {
     HasSegment(i64, String),
     /// The session has seen the segments up to this number, or more.
     Seen(String, i64),
+    /// The number of the last revision.
+    Revision(i64),
+    /// The revision is under way, and is not ready.
+    Unready(i64),
 }
 
 /// A change to the manifest. One that names a session or a split needs a condition that this exists.
@@ -50,4 +54,11 @@ pub enum Update {
     Seen(String, i64),
     /// Never lowers it.
     RebuildThrough(i64),
+    /// Also makes it the last.
+    AddRevision(RevisionEntry),
+    /// A revision, and the number of the last segment.
+    Ready(i64, i64),
+    RemoveRevision(i64),
+    /// Never lowers it.
+    EvictedUntil(i64),
 }

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use super::{BatchId, BatchState, Condition, Ledger, RecordOwner, Session};
+use super::{BatchId, BatchState, Condition, Ledger, PENDING_AT_ONCE, RecordOwner, Session};
 use crate::message::{ids::StorageKey, time::Ticks};
 
 /// A batch that is still being written is given this long, and up to twice that, before it is voided.
@@ -108,6 +108,20 @@ pub async fn orphans(ledger: &dyn Ledger) -> Vec<(BatchId, String)> {
     // Their session may have joined since the first look.
     let gone: Vec<_> = found.iter().map(|(_, session)| Condition::HasSession(session.clone(), false)).collect();
     if found.is_empty() || ledger.confirm(&gone).await { found } else { Vec::new() }
+}
+
+/// Returns when the batches that are pending now have been published.
+pub async fn await_published(ledger: &dyn Ledger) {
+    let began = BatchId::new().timestamp();
+    loop {
+        let pending: Vec<_> = ledger.pending_except(&[]).await.into_iter().map(|(batch, _)| batch).collect();
+        while ledger.batch_states(&pending).await.values().any(|state| *state == BatchState::Pending) {
+            tokio::time::sleep(GRACE).await;
+        }
+        if pending.len() < PENDING_AT_ONCE || pending.iter().all(|batch| batch.timestamp() > began) {
+            return;
+        }
+    }
 }
 
 /// The intents whose session seems to have left, if `session` is the one to see to them. A mistake only costs work.

@@ -37,6 +37,22 @@ pub struct SessionEntry {
     /// It rebuilds the splits of earlier generations, so those must not be sealed.
     #[serde(default)]
     pub rebuilds: bool,
+    /// The number of the last revision when it began. It ends when there is a later one.
+    #[serde(default)]
+    pub revision: i64,
+}
+
+/// An erasure, or the application of a retention, that is under way.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RevisionEntry {
+    pub number: i64,
+    pub accepted_at: i64,
+    /// What it applies, unless it is an erasure.
+    pub retention: Option<String>,
+    /// Once segments may be written again for it: the number of the last segment at that moment.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub through: Option<i64>,
 }
 
 /// A segment, as the manifest has it at first, and the catalogue afterwards.
@@ -50,7 +66,7 @@ pub struct SegmentEntry {
     pub name: String,
     pub rows: i64,
     pub bytes: i64,
-    /// When the last record expires of those that it was made from.
+    /// None of its records expires later.
     pub until: DateTime,
     /// The segments that it was made from. None if it was made from splits, or is not the first that they made.
     pub replaces: Vec<i64>,
@@ -59,6 +75,15 @@ pub struct SegmentEntry {
     /// Its metadata, until it is replaced.
     #[serde(default)]
     pub segment: Option<Binary>,
+    /// About when its first and its last record were stored, in ticks.
+    #[serde(default)]
+    pub stored: [i64; 2],
+    /// The size of its records' bodies that are in Blob storage or S3.
+    #[serde(default)]
+    pub body_bytes: i64,
+    /// The length and the checksum of the list of bodies that are to be blanked, as its sources had them and it has not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub left_bodies: Option<[i64; 2]>,
 }
 
 impl SegmentEntry {
@@ -95,6 +120,12 @@ pub struct Manifest {
     pub segments: BTreeMap<String, SegmentEntry>,
     /// The segments up to this number are to be rebuilt.
     pub rebuild_through: i64,
+    /// The number of the last revision.
+    pub revision: i64,
+    /// Those that are under way.
+    pub revisions: BTreeMap<String, RevisionEntry>,
+    /// Messages were deleted for the cap that would have been kept until then, in ticks.
+    pub evicted_until: i64,
 }
 
 fn values<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Arc<[SplitMetadata]>, D::Error> {
@@ -127,6 +158,26 @@ impl Manifest {
     /// Whether a worker of the first release runs, or has not been evicted yet.
     pub fn has_older_session(&self) -> bool {
         self.sessions.values().any(|member| member.seen.is_none())
+    }
+
+    /// Whether a session does not know the last revision.
+    pub fn is_outdated(&self, member: &SessionEntry) -> bool {
+        member.revision < self.revision
+    }
+
+    /// The erasures that are under way.
+    pub fn erasures(&self) -> impl Iterator<Item = &RevisionEntry> {
+        self.revisions.values().filter(|entry| entry.retention.is_none())
+    }
+
+    /// The first application of a retention that is under way.
+    pub fn application(&self) -> Option<&RevisionEntry> {
+        self.revisions.values().filter(|entry| entry.retention.is_some()).min_by_key(|entry| entry.number)
+    }
+
+    /// Whether `split` may have rows from before a revision that is under way. Those are not merged with later ones.
+    pub fn predates_revision(&self, split: &SplitMetadata) -> bool {
+        !self.revisions.is_empty() && (split.rebuilt || !self.sessions.contains_key(split.session()))
     }
 
     /// Whether it belongs to a rebuild that is not complete.

@@ -14,13 +14,14 @@
 //! that. So nothing is done on the strength of a read alone: a write whose condition repeats what was read *confirms*
 //! it, because a write is answered only once all that it saw is durable.
 //!
-//! [`Ledger`] is the operations that this needs. `journal` and `sessions` are the rules, and `sealing` has those by
-//! which records then move into segments.
+//! [`Ledger`] is the operations that this needs. `journal` and `sessions` are the rules, `sealing` has those by
+//! which records then move into segments, and `revising` those by which they are erased or get another expiry.
 
 mod amendment;
 pub mod journal;
 mod manifest;
 mod mongo;
+pub mod revising;
 pub mod sealing;
 pub mod sessions;
 
@@ -31,8 +32,8 @@ use mongodb::bson::oid::ObjectId;
 
 pub use self::{
     amendment::{Condition, Update},
-    manifest::{Manifest, SegmentEntry, Session, SessionEntry},
-    mongo::MongoLedger,
+    manifest::{Manifest, RevisionEntry, SegmentEntry, Session, SessionEntry},
+    mongo::{JOURNAL, MongoLedger},
 };
 use crate::{
     message::{ids::StorageKey, time::Ticks},
@@ -41,6 +42,9 @@ use crate::{
 };
 
 pub type BatchId = ObjectId;
+
+/// The most pending batches that one read gives.
+const PENDING_AT_ONCE: usize = 200;
 
 /// A stored record, and the batch that it names.
 #[derive(Debug, Clone, Copy)]

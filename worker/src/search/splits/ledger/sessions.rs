@@ -21,10 +21,10 @@ pub(super) fn may_write(session: &Session) -> Vec<Condition> {
 
 /// `None` if another worker came between.
 pub async fn join(ledger: &dyn Ledger) -> Option<Session> {
-    let Manifest { roster, generation, .. } = ledger.manifest().await;
+    let Manifest { roster, generation, revision, .. } = ledger.manifest().await;
     let (id, member) =
-        (format!("{:016x}", nonce()), SessionEntry { generation, seen: Some(0), ..SessionEntry::default() });
-    let conditions = [Condition::Roster(roster), Condition::Generation(generation)];
+        (format!("{:016x}", nonce()), SessionEntry { generation, revision, seen: Some(0), ..SessionEntry::default() });
+    let conditions = [Condition::Roster(roster), Condition::Generation(generation), Condition::Revision(revision)];
     let has_joined =
         ledger.amend(&conditions, &[Update::AddSession(id.clone(), member), Update::Roster(nonce())]).await
             || ledger.confirm(&[Condition::HasSession(id.clone(), true)]).await;

@@ -1,6 +1,7 @@
 //! The archive in the model: the catalogue in its database, and an object store that stalls and fails.
 
 use std::{
+    collections::BTreeMap,
     io,
     ops::{Range, RangeInclusive},
     sync::Arc,
@@ -48,9 +49,10 @@ impl Archive for Client {
     }
 
     /// It may fail either before or after it has taken effect.
-    async fn put(&self, _: &str, object: &str, content: Bytes, _: Ticks) -> Result<(), Fault> {
+    async fn put(&self, session: &str, _: &str, object: &str, content: Bytes, _: Ticks) -> Result<(), Fault> {
         sleep(self.server.delay()).await;
         self.outage()?;
+        self.server.writers.lock().unwrap().insert(object.rsplit_once('/').unwrap().0.into(), session.into());
         self.server.objects.0.lock().unwrap().insert(object.into(), content);
         self.outage()
     }
@@ -59,6 +61,20 @@ impl Archive for Client {
     async fn release(&self, segment: &str, _: Ticks) {
         sleep(self.server.delay()).await;
         self.server.objects.0.lock().unwrap().retain(|object, _| !object.starts_with(segment));
+        self.server.writers.lock().unwrap().remove(segment);
+    }
+
+    async fn writers(&self) -> Result<BTreeMap<String, String>, Fault> {
+        sleep(self.server.delay()).await;
+        Ok(self.server.writers.lock().unwrap().clone())
+    }
+
+    async fn released_bytes(&self) -> Result<u64, Fault> {
+        Ok(0)
+    }
+
+    async fn purge(&self) -> Result<(), Fault> {
+        self.outage()
     }
 
     async fn sweep(&self, _: Ticks) -> Result<(), Fault> {
@@ -67,7 +83,7 @@ impl Archive for Client {
 
     async fn enter(&self, entry: &SegmentEntry) {
         let new = entry.clone();
-        let insert = move |catalogue: &mut Arc<std::collections::BTreeMap<_, _>>| {
+        let insert = move |catalogue: &mut Arc<BTreeMap<_, _>>| {
             Arc::make_mut(catalogue).entry(new.number).or_insert(new.clone());
         };
         self.write(move |state| insert(&mut state.catalogue)).await;

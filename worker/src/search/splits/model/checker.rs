@@ -14,7 +14,11 @@ use crate::{
     message::{headers::name, ids::StorageKey, record::Record},
     search::{
         Engine, Query,
-        splits::{SplitEngine, archive::record, ledger::BatchState},
+        splits::{
+            SplitEngine,
+            archive::record,
+            ledger::{BatchState, revising},
+        },
         terms::Search,
     },
 };
@@ -32,6 +36,8 @@ pub enum Violation {
     Unindexed(u8),
     /// A search for the first copy's word does not give just that record.
     WrongCopy(u8),
+    /// Its erasure is done, and it is in the index, or its bytes are left.
+    NotErased(u8),
     /// A split of the manifest has no pages, or a segment no objects.
     Damaged,
     /// Pages, intents, pending batches or unsettled segments stay for ever, or a rebuilder never ends.
@@ -73,7 +79,9 @@ impl<'a> Checker<'a> {
             self.first_copies.entry(record.key).or_insert_with(|| Record::clone(record));
         }
         self.look_at_segments(&state)?;
-        let is_lost = |key: &&StorageKey| !state.records.contains_key(key) && !self.sealed.contains(key);
+        let chosen = erased(&state, |_| true);
+        let is_lost =
+            |key: &&StorageKey| !state.records.contains_key(key) && !self.sealed.contains(key) && !chosen.contains(key);
         if let Some(key) = self.world.acknowledged.lock().unwrap().iter().find(is_lost) {
             return Err(Violation::Lost(key.0[0]));
         }
@@ -83,7 +91,7 @@ impl<'a> Checker<'a> {
         }
         let now = (state.manifest.version, state.manifest.floor);
         if std::mem::replace(&mut self.seen, now) == now {
-            return Ok(());
+            return self.look_for_erased(&state);
         }
         let mut indexed = self.sealed.clone();
         for split in state.manifest.visible() {
@@ -95,6 +103,7 @@ impl<'a> Checker<'a> {
                     filters: Vec::new(),
                     context,
                     now: 0,
+                    erased: Arc::default(),
                     judge: None,
                     is_cancelled: Box::new(|| false),
                 };
@@ -103,9 +112,19 @@ impl<'a> Checker<'a> {
             });
             keys.iter().try_for_each(|key| indexed.insert(*key).then_some(()).ok_or(Violation::Doubled(key.0[0])))?;
         }
-        let vanished = self.indexed.difference(&indexed).next().map(|key| Violation::Vanished(key.0[0]));
+        let vanished = self
+            .indexed
+            .difference(&indexed)
+            .find(|key| !chosen.contains(key))
+            .map(|key| Violation::Vanished(key.0[0]));
+        self.world.indexed.lock().unwrap().clone_from(&indexed);
         self.indexed = indexed;
-        vanished.map_or(Ok(()), Err)
+        vanished.map_or_else(|| self.look_for_erased(&state), Err)
+    }
+
+    fn look_for_erased(&self, state: &State) -> Result<(), Violation> {
+        let done = erased(state, |number| revising::is_done(&state.manifest, number));
+        done.intersection(&self.indexed).next().map_or(Ok(()), |key| Err(Violation::NotErased(key.0[0])))
     }
 
     fn look_at_segments(&mut self, state: &State) -> Result<(), Violation> {
@@ -137,13 +156,21 @@ impl<'a> Checker<'a> {
         let is_tidy = self.world.queue.lock().unwrap().is_empty()
             && state.journal.values().all(|(batch_state, ..)| *batch_state != BatchState::Pending)
             && state.manifest.segments.is_empty()
+            && state.manifest.revisions.is_empty()
             && self.world.pages.0.lock().unwrap().len() == state.manifest.visible().count();
         unindexed.map(|key| Violation::Unindexed(key.0[0])).or((!is_tidy).then_some(Violation::Stuck))
     }
 
     /// Through the real queries.
     pub async fn search_for_each_record(&self) -> Result<(), Violation> {
-        let documents = self.world.server.durable().records;
+        let state = self.world.server.durable();
+        let (documents, erased) = (&state.records, erased(&state, |_| true));
+        // A segment that was replaced is known here as long as it was once published.
+        let objects = self.world.server.objects.0.lock().unwrap().clone();
+        let stored = self.contents.iter().filter(|(name, _)| objects.keys().any(|object| object.starts_with(*name)));
+        if let Some(key) = stored.flat_map(|(_, keys)| keys).chain(documents.keys()).find(|key| erased.contains(key)) {
+            return Err(Violation::NotErased(key.0[0]));
+        }
         for key in &self.indexed {
             let first = &self.first_copies[key];
             let sealed = match self.reader.sealed(&[*key], Some(Default::default())).await.unwrap() {
@@ -159,6 +186,17 @@ impl<'a> Checker<'a> {
         }
         Ok(())
     }
+}
+
+/// The records of some erasures.
+fn erased(state: &State, is_wanted: impl Fn(i64) -> bool) -> BTreeSet<StorageKey> {
+    state
+        .chosen
+        .iter()
+        .filter(|(number, _)| is_wanted(**number))
+        .flat_map(|(_, chosen)| chosen)
+        .map(|it| it.1)
+        .collect()
 }
 
 /// Those of the records that can be read.

@@ -1,10 +1,11 @@
-//! Runs real engines, with their ledger, indexing, merging, sealing and rebuilding, in pods that crash and stall,
+//! Runs real engines, with their ledger, indexing, merging, sealing, rebuilding and erasing, in pods that crash and stall,
 //! against a database that crashes and rolls back. The clock is paused, and a seed fixes the schedule.
 //!
 //! `AUDITORIUM_MODEL_SEEDS=a..b` runs other seeds than the usual few.
 
 mod archive;
 mod checker;
+mod erasures;
 mod operations;
 mod server;
 
@@ -14,8 +15,9 @@ use std::{
     time::Duration,
 };
 
-use auditorium_contract::choice::SearchEngine;
+use auditorium_contract::{choice::SearchEngine, retention::Retention};
 use auditorium_split::PagesInMemory;
+use futures::future::OptionFuture;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -58,6 +60,10 @@ enum Flaw {
     DeletesUnseen,
     /// A record is indexed although a segment has it.
     IndexesLateDuplicates,
+    /// A copy of an erased record is indexed.
+    IndexesErased,
+    /// An erasure does not wait for the sessions that do not know it.
+    ErasesUnfenced,
 }
 
 struct World {
@@ -67,6 +73,8 @@ struct World {
     /// The messages that the broker holds, by number.
     queue: Mutex<BTreeSet<u8>>,
     acknowledged: Mutex<BTreeSet<StorageKey>>,
+    /// What the checker has last seen in the durable index.
+    indexed: Mutex<BTreeSet<StorageKey>>,
     /// How many copies have been refused although no document had their key.
     late_duplicates: Mutex<usize>,
 }
@@ -93,6 +101,7 @@ impl World {
             commits: client.clone(),
             ledger: client.clone(),
             records: client.clone(),
+            erasures: client.clone(),
             archive: client,
             pages: self.pages.clone(),
         };
@@ -104,7 +113,7 @@ impl World {
             backend,
             settings,
             MemoryLimits { builder, merge: 40 << 20 },
-            SealingPolicy { after, retention: RETENTION, memory },
+            SealingPolicy { after, retention: Retention::of_all(RETENTION), cap: None, memory },
             self.monitor.clone(),
         ))
     }
@@ -183,7 +192,7 @@ impl World {
                 sleep(STORM / u32::from(MESSAGES)).await;
             }
         };
-        futures::join!(rebuilding, publishing);
+        futures::join!(rebuilding, publishing, OptionFuture::from(self.server.seals.then(|| self.erase())));
     }
 }
 
@@ -193,6 +202,7 @@ struct Reached {
     merged_segments: bool,
     late_duplicate: bool,
     id_filter: bool,
+    erasure: bool,
 }
 
 /// Every third run is in format 1.
@@ -202,6 +212,8 @@ fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<Reached, Violation> {
         Some(Flaw::SharesGeneration) => "share-generation",
         Some(Flaw::DeletesUnseen) => "delete-unseen",
         Some(Flaw::IndexesLateDuplicates) => "index-late-duplicates",
+        Some(Flaw::IndexesErased) => "index-erased",
+        Some(Flaw::ErasesUnfenced) => "erase-unfenced",
         _ => "",
     });
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
@@ -215,6 +227,7 @@ fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<Reached, Violation> {
             monitor: Monitor::new().unwrap(),
             queue: Mutex::default(),
             acknowledged: Mutex::default(),
+            indexed: Mutex::default(),
             late_duplicates: Mutex::default(),
         });
         let [database, operator, pods @ ..] = [(); 5].map(|()| world.clone());
@@ -241,9 +254,10 @@ fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<Reached, Violation> {
         }
         operating.await.unwrap();
         checker.search_for_each_record().await?;
-        let State { manifest, catalogue, .. } = world.server.durable();
+        let State { manifest, catalogue, remembered, .. } = world.server.durable();
         Ok(Reached {
             rebuild: manifest.floor > 0,
+            erasure: !remembered.is_empty(),
             merged_segments: catalogue.values().any(|entry| entry.rows > 0 && entry.replaces.len() > 1),
             id_filter: catalogue.values().filter_map(|it| it.metadata()?.ok()).any(|it| !it.covers.is_empty()),
             late_duplicate: *world.late_duplicates.lock().unwrap() > 0,
@@ -267,6 +281,7 @@ fn every_stored_record_is_indexed_exactly_once() {
         count(|it| it.merged_segments),
         count(|it| it.late_duplicate),
         count(|it| it.id_filter),
+        count(|it| it.erasure),
     ];
     assert!(reached.iter().all(|count| count * 4 >= runs.len()), "only {reached:?} of {} runs got so far", runs.len());
 }
@@ -285,5 +300,7 @@ fn the_model_notices_each_flaw() {
     notices(Flaw::NoStep, |it| matches!(it, Doubled(_) | Damaged));
     notices(Flaw::DeletesUnseen, |it| matches!(it, Doubled(_)));
     notices(Flaw::IndexesLateDuplicates, |it| matches!(it, Doubled(_)));
+    notices(Flaw::IndexesErased, |it| matches!(it, NotErased(_)));
+    notices(Flaw::ErasesUnfenced, |it| matches!(it, NotErased(_)));
     notices(Flaw::TrustsReads, |_| true);
 }

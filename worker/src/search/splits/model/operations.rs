@@ -11,7 +11,7 @@ use super::{
     server::{Client, State},
 };
 use crate::{
-    message::{ids::StorageKey, record::Record, time::Ticks},
+    message::{blob::BlobRange, ids::StorageKey, record::Record, time::Ticks},
     monitor::Fault,
     search::{
         rereading::{Portion, Progress},
@@ -45,6 +45,8 @@ fn holds(manifest: &Manifest, condition: &Condition, flaw: Option<Flaw>) -> bool
             manifest.segments.values().any(|it| (it.number, &it.name) == (*number, name))
         }
         Condition::Seen(session, number) => of(session).is_some_and(|it| it.seen >= Some(*number)),
+        Condition::Revision(number) => manifest.revision == *number,
+        Condition::Unready(number) => manifest.revisions.values().any(|it| (it.number, it.through) == (*number, None)),
     }
 }
 
@@ -78,6 +80,15 @@ fn change(manifest: &mut Manifest, change: Update) {
         Update::RemoveSegment(number) => drop(manifest.segments.remove(&number.to_string())),
         Update::Seen(session, number) => sessions.get_mut(&session).unwrap().seen = Some(number),
         Update::RebuildThrough(number) => manifest.rebuild_through = manifest.rebuild_through.max(number),
+        Update::AddRevision(entry) => {
+            manifest.revision = entry.number;
+            manifest.revisions.insert(entry.number.to_string(), entry);
+        }
+        Update::Ready(number, through) => {
+            manifest.revisions.get_mut(&number.to_string()).unwrap().through = Some(through)
+        }
+        Update::RemoveRevision(number) => drop(manifest.revisions.remove(&number.to_string())),
+        Update::EvictedUntil(until) => manifest.evicted_until = manifest.evicted_until.max(until),
     }
     manifest.splits = splits.into();
 }
@@ -256,6 +267,22 @@ impl Records for Client {
 
     async fn fill_bodies(&self, _: &mut [Record]) -> Result<(), Fault> {
         Ok(())
+    }
+
+    async fn move_bodies(&self, _: &mut [Record]) -> Result<Vec<BlobRange>, Fault> {
+        Ok(Vec::new())
+    }
+
+    fn check_way_to_bodies(&self) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    async fn blank(&self, _: Vec<BlobRange>) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    async fn size_of_the_rest(&self) -> Result<u64, Fault> {
+        Ok(0)
     }
 
     async fn delete(&self, keys: &[StorageKey], _: Ticks) {

@@ -4,7 +4,7 @@
 //! failover the old primary goes on for a while: it shows its doomed writes to those who have not found the new one.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{
         Arc, Mutex,
         atomic::{AtomicUsize, Ordering::Relaxed},
@@ -34,6 +34,9 @@ pub struct State {
     pub intents: Arc<BTreeMap<BatchId, (String, Vec<StorageKey>)>>,
     pub manifest: Arc<Manifest>,
     pub catalogue: Arc<BTreeMap<i64, SegmentEntry>>,
+    /// The records of each erasure, by its number.
+    pub chosen: Arc<BTreeMap<i64, Vec<(i64, StorageKey)>>>,
+    pub remembered: Arc<BTreeSet<StorageKey>>,
 }
 
 /// One primary's time in office, or one run of a standalone.
@@ -55,11 +58,20 @@ pub struct Server {
     /// Whether it is in format 2.
     pub seals: bool,
     pub objects: Arc<ObjectsInMemory>,
+    /// The session that wrote each segment which has objects.
+    pub writers: Mutex<BTreeMap<String, String>>,
 }
 
 impl Server {
     pub fn new(first: State, calm_from: Instant, flaw: Option<Flaw>, seals: bool) -> Self {
-        Self { terms: Mutex::new(vec![Term::from(first)]), calm_from, flaw, seals, objects: Arc::default() }
+        Self {
+            terms: Mutex::new(vec![Term::from(first)]),
+            calm_from,
+            flaw,
+            seals,
+            objects: Arc::default(),
+            writers: Mutex::default(),
+        }
     }
 
     pub fn is_calm(&self) -> bool {
@@ -111,12 +123,14 @@ impl Term {
     fn apply<T>(&mut self, operation: impl FnOnce(&mut State) -> T) -> T {
         let before = self.latest.clone();
         let reply = operation(&mut self.latest);
-        let State { records, journal, intents, manifest, catalogue } = &self.latest;
+        let State { records, journal, intents, manifest, catalogue, chosen, remembered } = &self.latest;
         let is_same = Arc::ptr_eq(records, &before.records)
             && Arc::ptr_eq(journal, &before.journal)
             && Arc::ptr_eq(intents, &before.intents)
             && Arc::ptr_eq(manifest, &before.manifest)
-            && Arc::ptr_eq(catalogue, &before.catalogue);
+            && Arc::ptr_eq(catalogue, &before.catalogue)
+            && Arc::ptr_eq(chosen, &before.chosen)
+            && Arc::ptr_eq(remembered, &before.remembered);
         self.writes += u64::from(!is_same);
         reply
     }
@@ -130,11 +144,13 @@ pub fn millis(range: std::ops::Range<u64>) -> Duration {
 pub struct Client {
     pub server: Arc<Server>,
     term: AtomicUsize,
+    /// How many erasures it has learnt of.
+    pub known_erasures: AtomicUsize,
 }
 
 impl Client {
     pub fn new(server: Arc<Server>) -> Self {
-        Self { server, term: 0.into() }
+        Self { server, term: 0.into(), known_erasures: 0.into() }
     }
 
     /// Also gives the number of the term that answered.

@@ -22,6 +22,13 @@ pub fn filter(conditions: &[Condition]) -> Document {
         Condition::SegmentsVersion(version) => ("segments_version".into(), version.into()),
         Condition::HasSegment(number, name) => (format!("segments.n{number}.name"), name.into()),
         Condition::Seen(session, number) => (format!("sessions.{session}.seen"), doc! {"$gte": number}.into()),
+        // Only the first revision writes it.
+        Condition::Revision(0) => ("revision".into(), exists(false)),
+        Condition::Revision(number) => ("revision".into(), number.into()),
+        Condition::Unready(number) => {
+            let [entry, through] = ["", ".through"].map(|field| format!("revisions.n{number}{field}"));
+            ("$and".into(), vec![doc! {entry: exists(true)}, doc! {through: exists(false)}].into())
+        }
     };
     conditions.iter().map(clause).collect()
 }
@@ -57,6 +64,13 @@ pub fn update(changes: &[Update]) -> Document {
             Update::RemoveSegment(number) => unset.insert(format!("segments.n{number}"), ""),
             Update::Seen(session, number) => set.insert(format!("sessions.{session}.seen"), number),
             Update::RebuildThrough(number) => raise.insert("rebuild_through", number),
+            Update::AddRevision(entry) => {
+                set.insert("revision", entry.number);
+                set.insert(format!("revisions.n{}", entry.number), bson(entry))
+            }
+            Update::Ready(number, through) => set.insert(format!("revisions.n{number}.through"), through),
+            Update::RemoveRevision(number) => unset.insert(format!("revisions.n{number}"), ""),
+            Update::EvictedUntil(until) => raise.insert("evicted_until", until),
         };
     }
     if changes.is_empty() {

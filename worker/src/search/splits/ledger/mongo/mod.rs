@@ -17,7 +17,7 @@ use mongodb::{
     options::ReturnDocument,
 };
 
-use super::{BatchId, BatchState, Condition, Ledger, Manifest, RecordOwner, Session, Update};
+use super::{BatchId, BatchState, Condition, Ledger, Manifest, PENDING_AT_ONCE, RecordOwner, Session, Update};
 use crate::{
     lock,
     message::{ids::StorageKey, time::Ticks},
@@ -30,13 +30,12 @@ use crate::{
     },
 };
 
-const JOURNAL: &str = "index_journal";
+pub const JOURNAL: &str = "index_journal";
 const MANIFEST: &str = "index_manifest";
 /// A journal entry must outlive its records, although neither is deleted on time.
 const MARGIN: Duration = Duration::from_hours(24);
 /// What the ids of intents start with. They share the journal's collection, whose other ids are no strings.
 const INTENT: &str = "intent/";
-const PENDING_AT_ONCE: i64 = 200;
 
 #[derive(Clone)]
 pub struct MongoLedger {
@@ -230,8 +229,9 @@ impl Ledger for MongoLedger {
     }
 
     async fn pending_except(&self, sessions: &[&str]) -> Vec<(BatchId, String)> {
-        let found =
-            self.find(JOURNAL, doc! {"s": {"$gt": "", "$nin": sessions}}, doc! {"s": 1}, Some(PENDING_AT_ONCE)).await;
+        let found = self
+            .find(JOURNAL, doc! {"s": {"$gt": "", "$nin": sessions}}, doc! {"s": 1}, Some(PENDING_AT_ONCE as i64))
+            .await;
         found
             .iter()
             .filter_map(|entry| Some((entry.get_object_id("_id").ok()?, entry.get_str("s").ok()?.into())))
