@@ -13,7 +13,8 @@ pub struct AuditInstanceStatus {
     pub observed_generation: i64,
 
     /// `Ready`, and while that is false, either `Reconciling` (wait) or `Stalled` (a person must act). `Degraded`,
-    /// `Ingesting`, `ScalingActive`, `ScalingLimited` and `StorageSaturated` only inform.
+    /// `Ingesting`, `ScalingActive`, `ScalingLimited` and `StorageSaturated` only inform. So do `Capped`, `Imported` and
+    /// `RetentionOutdated`, which are there only when they apply.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

@@ -14,6 +14,11 @@ pub const SCALING_ACTIVE: &str = "ScalingActive";
 pub const SCALING_LIMITED: &str = "ScalingLimited";
 pub const STORAGE_SATURATED: &str = "StorageSaturated";
 
+// These inform too, and are there only when they apply.
+pub const CAPPED: &str = "Capped";
+pub const IMPORTED: &str = "Imported";
+pub const RETENTION_OUTDATED: &str = "RetentionOutdated";
+
 pub fn find<'a>(status: &'a AuditInstanceStatus, kind: &str) -> Option<&'a Condition> {
     status.conditions.iter().find(|condition| condition.type_ == kind)
 }

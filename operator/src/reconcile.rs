@@ -130,7 +130,8 @@ async fn apply_children(instance: &mut Arc<Instance>, context: &Context) -> Resu
     let deployments = std::iter::once(&ingest).chain(&api).filter_map(|pods| pods.deployment.as_ref());
     let shared_queue = plan.queue.as_ref().and_then(|queue| queue.shared_with_others(instance, &context.queues));
     let mut troubles: Vec<_> = deployments.filter_map(failure::of_deployment).chain(shared_queue).collect();
-    troubles.extend(plan.warning.clone().into_iter().chain(plan.exposure.warning()));
+    troubles
+        .extend([plan.warning.clone(), plan.erasure_warning.clone(), plan.exposure.warning()].into_iter().flatten());
     troubles.extend(context.exposer.apply(instance, &plan.exposure).await);
 
     let (state, choice) = choose_replicas(instance, &plan, ingest.deployment.as_ref(), troubles, context).await?;

@@ -13,7 +13,7 @@ use crate::{
     instance::Instance,
     observe::Observation,
     plan::Plan,
-    scaling::{Decision, Evaluation, Recommendation, ScaleTarget, Scaler, ScalingReason},
+    scaling::{Decision, Evaluation, Recommendation, ScaleTarget, Scaler, ScalingReason, sample::History},
     trouble::{Trouble, TroubleList},
 };
 
@@ -31,6 +31,8 @@ pub struct InstanceState {
     pub has_answer: bool,
     pub ingestion: IngestionTracker,
     pub database: Option<DatabaseStatus>,
+    /// `None` until a pod has said.
+    pub history: Option<History>,
 }
 
 /// The count to apply.
@@ -59,6 +61,7 @@ impl InstanceState {
             has_answer,
             ingestion: IngestionTracker::restore(status.ingestion.unwrap_or_default()),
             database: status.database,
+            history: None,
         }
     }
 
@@ -105,7 +108,8 @@ impl InstanceState {
     }
 
     fn tick(&mut self, plan: &Plan, target: ScaleTarget, observation: Observation, now: Timestamp) -> Decision {
-        let Observation { samples, mut ingest_troubles, mut troubles, received_counts, database } = observation;
+        let Observation { samples, mut ingest_troubles, mut troubles, received_counts, database, history } =
+            observation;
         for trouble in troubles.iter_mut().chain(&mut ingest_troubles) {
             trouble.message = plan.reword(&trouble.message);
         }
@@ -117,6 +121,7 @@ impl InstanceState {
         self.has_answer = !received_counts.is_empty();
         self.ingestion.update(received_counts, evaluation.rate_and_backlog, now);
         self.database = database.or(self.database.take());
+        self.history = history.or(self.history);
         decision
     }
 }

@@ -141,6 +141,19 @@ tests:
               runbook_url: "docs/runbook.md#auditsealinglagging"
   - interval: 1m
     input_series:
+      - series: 'auditorium_storage_capped{namespace="shop", audit_instance="audit", pod="a"}'
+        values: 0x10 1x30
+    alert_rule_test:
+      - {alertname: AuditStorageCapped, eval_time: 20m}
+      - alertname: AuditStorageCapped
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, audit_instance: audit}
+            exp_annotations:
+              summary: "shop/audit deletes messages before their retention has passed, to stay under its cap"
+              runbook_url: "docs/runbook.md#auditstoragecapped"
+  - interval: 1m
+    input_series:
       - series: 'auditorium_operator_leader{pod="a"}'
         values: 1x10 0x60
     alert_rule_test:

@@ -105,6 +105,13 @@ groups:
         annotations:
           summary: "Messages of {{ $labels.namespace }}/{{ $labels.audit_instance }} are sealed over an hour late"
           runbook_url: "docs/runbook.md#auditsealinglagging"
+      - alert: AuditStorageCapped
+        expr: max by (namespace, audit_instance) (auditorium_storage_capped) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.audit_instance }} deletes messages before their retention has passed, to stay under its cap"
+          runbook_url: "docs/runbook.md#auditstoragecapped"
       - alert: AuditOperatorDown
         expr: absent(auditorium_operator_leader == 1)
         for: 10m

@@ -60,6 +60,9 @@ spec:
                 default: {}
                 description: 'The HTTP API: its pods, limits and security.'
                 properties:
+                  allowErasure:
+                    description: If true, the API and the page may erase messages, and apply the retention to what is stored. Set `authentication.roleBasedAuthorization` too, so that only the role admin can. The default is false.
+                    type: boolean
                   authentication:
                     description: If present, requests need an OpenID Connect bearer token.
                     properties:
@@ -105,7 +108,7 @@ spec:
                         description: If false, the issuer may use plain HTTP.
                         type: boolean
                       roleBasedAuthorization:
-                        description: If true, reading needs the role reader, and retrying or deleting failed imports needs writer or admin. By default any valid token may do everything.
+                        description: If true, reading needs the role reader, retrying or deleting failed imports needs writer or admin, and erasing needs admin. By default any valid token may do everything.
                         type: boolean
                       rolesClaim:
                         description: The token's claim that holds the roles, or a dotted path to it, such as `realm_access.roles`. The default is roles.
@@ -605,6 +608,74 @@ spec:
                 x-kubernetes-validations:
                 - message: must not be empty
                   rule: self.trim() != ''
+              import:
+                description: If present, the workers copy the history of another audit instance, once.
+                properties:
+                  authorizationSecretRef:
+                    description: The Secret key that holds a bearer token for it, or a whole `Authorization` header.
+                    properties:
+                      key:
+                        description: The key in that Secret.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a key of a Secret: letters, digits, dashes, dots and underscores'
+                          rule: self.matches('^[-._a-zA-Z0-9]+$')
+                      name:
+                        description: The name of a Secret in the instance's namespace.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be the name of a Secret: lower-case letters, digits, dashes and dots'
+                          rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                    required:
+                    - key
+                    - name
+                    type: object
+                  caSecretRef:
+                    description: The Secret key that holds the certificate authorities to trust for it, as PEM.
+                    properties:
+                      key:
+                        default: ca.crt
+                        description: The key in that Secret.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a key of a Secret: letters, digits, dashes, dots and underscores'
+                          rule: self.matches('^[-._a-zA-Z0-9]+$')
+                      name:
+                        description: The name of a Secret in the instance's namespace.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be the name of a Secret: lower-case letters, digits, dashes and dots'
+                          rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                    required:
+                    - name
+                    type: object
+                  maxRequestsPerSecond:
+                    description: The most requests a second that it gets. Each body takes one. The default is 200. Must be 1 or more.
+                    format: int64
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be 1 or more
+                      rule: self >= 1
+                    maximum: 4294967295
+                  repeat:
+                    description: Any text or number, such as today's date. Each new value runs the import again, which stores nothing twice.
+                    x-kubernetes-int-or-string: true
+                  url:
+                    description: The address of the audit instance itself, and not of the primary, such as `http://old-audit:44444`. Must be free of passwords, keys and signatures, which belong in a Secret.
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must not be empty
+                      rule: self.trim() != ''
+                    - message: must be free of passwords, keys and signatures, which belong in a Secret
+                      rule: '!self.matches(''(?i)(password|pwd|psw|secret|secretvalue|signature|sig|account *key|access *key) *=|://[^/@]*:[^@]*@|session_token'')'
+                required:
+                - url
+                type: object
               ingestion:
                 default: {}
                 description: Whether workers take messages, and how they batch them. A size that you set here replaces the one derived from `targetMessageIngestionRate`.
@@ -653,6 +724,9 @@ spec:
               logLevel:
                 description: The least severe events that workers log. The default is Information. Must be one of Trace, Debug, Information, Warning, Error, Critical, None, in any letter case.
                 type: string
+              maxStorageSize:
+                description: A cap on the size of all that is stored, such as 500Gi. Near it, the messages that were ingested first are deleted, whatever their retention. It needs a unit, 1Gi or more, storage format 2 and the search engine Worker.
+                x-kubernetes-int-or-string: true
               podTemplate:
                 description: '`metadata` and `spec` of a pod, merged into every worker pod. It can add and change fields, but not remove them. The container is called `worker`.'
                 type: object
@@ -682,11 +756,30 @@ spec:
                 type: object
               retention:
                 default: 7d
-                description: How long a message is kept after it was ingested. A number without a unit means days. A change applies only to new messages. Must be a duration from 1h to 365d, such as 12h, 7d or 7.00:00:00.
+                description: How long a message is kept after it was ingested. A number without a unit means days. A change applies only to new messages, until `POST /api/retention/apply` applies it to the others. Must be a duration from 1h to 3650d, such as 12h, 7d, 1y or 7.00:00:00.
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
-                - message: must be a duration from 1h to 365d, such as 12h, 7d or 7.00:00:00
+                - message: must be a duration from 1h to 3650d, such as 12h, 7d, 1y or 7.00:00:00
                   rule: 'type(self) == int ? self >= 1 : self.matches(''^[^-]*[1-9]'')'
+              retentionRules:
+                description: Other retentions for some message types and endpoints. The first rule that matches a message wins.
+                items:
+                  description: The retention of some messages. It needs `messageType`, `endpoint` or both.
+                  properties:
+                    endpoint:
+                      description: The endpoint that processed the message, in any letter case. A `*` stands for any text.
+                      type: string
+                    messageType:
+                      description: The short or the full name of any one of the message's types, in any letter case. A `*` stands for any text.
+                      type: string
+                    retention:
+                      description: How long such a message is kept, from 1h to 10y. With 0s it is not stored at all.
+                      x-kubernetes-int-or-string: true
+                  required:
+                  - retention
+                  type: object
+                maxItems: 100
+                type: array
               scaling:
                 default:
                   mode: Auto
@@ -924,7 +1017,7 @@ spec:
                 description: The address of the HTTP API inside the cluster.
                 type: string
               conditions:
-                description: '`Ready`, and while that is false, either `Reconciling` (wait) or `Stalled` (a person must act). `Degraded`, `Ingesting`, `ScalingActive`, `ScalingLimited` and `StorageSaturated` only inform.'
+                description: '`Ready`, and while that is false, either `Reconciling` (wait) or `Stalled` (a person must act). `Degraded`, `Ingesting`, `ScalingActive`, `ScalingLimited` and `StorageSaturated` only inform. So do `Capped`, `Imported` and `RetentionOutdated`, which are there only when they apply.'
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:

@@ -40,6 +40,10 @@ pub struct Api {
     /// with it and without it.
     pub path_prefix: Option<String>,
 
+    /// If true, the API and the page may erase messages, and apply the retention to what is stored. Set
+    /// `authentication.roleBasedAuthorization` too, so that only the role admin can. The default is false.
+    pub allow_erasure: Option<bool>,
+
     /// If present, requests need an OpenID Connect bearer token.
     pub authentication: Option<Authentication>,
 
@@ -77,8 +81,8 @@ pub struct Authentication {
     /// The Secret key that holds the certificate authorities to trust for the issuer, as PEM.
     pub ca_secret_ref: Option<CaSecretRef>,
 
-    /// If true, reading needs the role reader, and retrying or deleting failed imports needs writer or admin. By
-    /// default any valid token may do everything.
+    /// If true, reading needs the role reader, retrying or deleting failed imports needs writer or admin, and erasing
+    /// needs admin. By default any valid token may do everything.
     pub role_based_authorization: Option<bool>,
 
     /// The token's claim that holds the roles, or a dotted path to it, such as `realm_access.roles`. The default is

@@ -5,21 +5,27 @@
 mod api;
 mod exposure;
 mod identity;
+mod import;
 mod ingestion;
 mod pods;
+mod retention;
 mod secrets;
 mod storage;
 mod transport;
 
 use auditorium_contract::{
     choice::LogLevel,
+    retention::MOST_RULES,
     setting::{RETENTION_RANGE, STORAGE_FORMAT_RANGE},
 };
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::{api::*, exposure::*, identity::*, ingestion::*, pods::*, secrets::*, storage::*, transport::*};
+pub use self::{
+    api::*, exposure::*, identity::*, import::*, ingestion::*, pods::*, retention::*, secrets::*, storage::*,
+    transport::*,
+};
 use crate::{AuditInstanceStatus, Scalar, rules};
 
 /// Which queue to drain, where to store its messages, and how fast.
@@ -56,10 +62,21 @@ pub struct AuditInstanceSpec {
     pub target_message_ingestion_rate: Option<u32>,
 
     /// How long a message is kept after it was ingested. A number without a unit means days. A change applies only to
-    /// new messages.
+    /// new messages, until `POST /api/retention/apply` applies it to the others.
     #[serde(default = "default_retention")]
-    #[schemars(transform = rules::duration(RETENTION_RANGE, "12h, 7d or 7.00:00:00"))]
+    #[schemars(transform = rules::duration(RETENTION_RANGE, "12h, 7d, 1y or 7.00:00:00"))]
     pub retention: Scalar,
+
+    /// Other retentions for some message types and endpoints. The first rule that matches a message wins.
+    #[schemars(length(max = MOST_RULES))]
+    pub retention_rules: Option<Vec<RetentionRule>>,
+
+    /// A cap on the size of all that is stored, such as 500Gi. Near it, the messages that were ingested first are
+    /// deleted, whatever their retention. It needs a unit, 1Gi or more, storage format 2 and the search engine Worker.
+    pub max_storage_size: Option<Scalar>,
+
+    /// If present, the workers copy the history of another audit instance, once.
+    pub import: Option<Import>,
 
     /// The queueing system that endpoints send their audit messages to.
     #[schemars(transform = rules::one_connection_string)]

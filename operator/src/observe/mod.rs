@@ -21,7 +21,7 @@ pub use self::{pod::CachedPod, scrape::Scraper};
 use crate::{
     children::{Role, selector_labels},
     instance::{Instance, PerInstance},
-    scaling::sample::{ReceivedCount, Sample},
+    scaling::sample::{History, ReceivedCount, Sample},
     trouble::Trouble,
 };
 
@@ -39,6 +39,8 @@ pub struct Observation {
     /// From every pod that has answered.
     pub received_counts: Vec<ReceivedCount>,
     pub database: Option<DatabaseStatus>,
+    /// From the ready pods.
+    pub history: Option<History>,
 }
 
 impl Observation {
@@ -47,6 +49,9 @@ impl Observation {
         // Whichever pod answers first, so that the status stays the same while they differ.
         self.database = self.database.take().max(sample.database.clone());
         self.received_counts.push(sample.received_count());
+        if pod.is_ready() {
+            self.history = Some(self.history.unwrap_or_default().with(sample.history));
+        }
         if pod.is_ready() && role == Role::Ingest {
             self.samples.push(sample);
             self.ingest_troubles.extend(troubles.clone());

@@ -7,11 +7,19 @@ use auditorium_contract::{
 use auditorium_crds::{Api, Authentication, Tls};
 
 use super::{Environment, field::*};
-use crate::instance::InvalidSpec;
+use crate::{instance::InvalidSpec, trouble::Trouble};
+
+pub fn erasure_warning(api: &Api) -> Option<Trouble> {
+    let has_roles = api.authentication.as_ref().is_some_and(|it| it.role_based_authorization == Some(true));
+    let message = "spec.api.allowErasure lets anyone who can use the API erase messages; \
+                   set spec.api.authentication.roleBasedAuthorization to true, so that only the role admin can";
+    (api.allow_erasure == Some(true) && !has_roles).then(|| Trouble::new("Erasure", "Unprotected", message))
+}
 
 pub fn set_api(env: &mut Environment, api: Api) -> Result<(), InvalidSpec> {
     env.set_optional(QUERY_TIMEOUT, read_duration("api.queryTimeout", api.query_timeout, QUERY_TIMEOUT_RANGE)?);
     env.set_optional(MAX_CONCURRENT_QUERIES, api.max_concurrent_queries);
+    env.set_optional(ALLOW_ERASURE, api.allow_erasure);
     env.set_optional(UI_ENABLED, api.ui);
     env.set_optional(UI_TRACE_URL, read_optional("api.traceUrl", api.trace_url, trace_url)?);
     env.set_optional(

@@ -4,6 +4,7 @@ mod api;
 pub mod environment;
 mod exposure;
 mod field;
+mod history;
 mod identity;
 mod objects;
 mod pod_template;
@@ -57,6 +58,7 @@ pub struct Plan {
     pub queue: Option<Queue>,
     /// What is allowed, and unwise.
     pub warning: Option<Trouble>,
+    pub erasure_warning: Option<Trouble>,
 }
 
 impl Plan {
@@ -79,6 +81,7 @@ impl Plan {
             audit_queue: spec.transport.audit_queue.clone(),
             queue: settings::queue(&spec, pod_template.as_ref()).filter(|_| drains),
             warning: resources::warning(&resources, cache),
+            erasure_warning: api::erasure_warning(&spec.api),
             arguments,
             tuning,
             resources,
@@ -135,7 +138,7 @@ mod tests {
     #[test]
     fn a_refusal_names_the_field_the_value_and_what_is_allowed() {
         for (changes, expected) in [
-            (json!({"retention": "400d"}), "spec.retention is \"400d\": that is 400d; use 1h to 365d"),
+            (json!({"retention": "4000d"}), "spec.retention is \"4000d\": that is 4000d; use 1h to 3650d"),
             (
                 json!({"ingestion": {"batchTimeout": 100}}),
                 "spec.ingestion.batchTimeout is \"100\": that is 100d; use 10ms",

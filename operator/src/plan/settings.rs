@@ -16,6 +16,7 @@ use super::{
     DRAIN_TIME, Environment,
     api::set_api,
     field::*,
+    history::set_history,
     identity::set_identity,
     objects::{body_storage_type, set_archive, set_bodies},
     pod_template,
@@ -54,6 +55,7 @@ pub fn tuning(spec: &AuditInstanceSpec) -> Result<Tuning> {
 
 pub fn environment(instance: &Instance, spec: AuditInstanceSpec, tuning: &Tuning) -> Result<Environment> {
     let mut env = Environment::default();
+    set_history(&mut env, &spec)?;
     env.set(INSTANCE_NAME, spec.instance_name.as_deref().unwrap_or(instance.name()));
     env.set(INSTANCE_ID, format!("{}/{}", instance.namespace(), instance.name()));
     env.set_optional(LOG_LEVEL, read_optional("logLevel", spec.log_level, LogLevel::from_str)?);

@@ -23,6 +23,14 @@ const FIELDS: &[(Setting, &str)] = &[
     (DATABASE_PRODUCT, "database.product"),
     (WRITE_TIMEOUT, "database.writeTimeout"),
     (AUDIT_RETENTION_PERIOD, "retention"),
+    (RETENTION_RULES, "retentionRules"),
+    (MAX_STORAGE_SIZE, "maxStorageSize"),
+    (IMPORT_URL, "import.url"),
+    (IMPORT_AUTHORIZATION_FILE, "import.authorizationSecretRef"),
+    (IMPORT_CA_FILE, "import.caSecretRef"),
+    (IMPORT_MAX_REQUESTS_PER_SECOND, "import.maxRequestsPerSecond"),
+    (IMPORT_REPEAT, "import.repeat"),
+    (ALLOW_ERASURE, "api.allowErasure"),
     (MAX_BODY_SIZE_TO_STORE, "bodyStorage.maxBodySize"),
     (STORAGE_FORMAT, "storageFormat"),
     (ARCHIVE_AFTER, "archive.after"),
@@ -87,10 +95,11 @@ const FIELDS: &[(Setting, &str)] = &[
 ];
 
 /// Advice for the command line, with the same for a cluster.
-const PHRASES: [(&str, &str); 3] = [
+const PHRASES: [(&str, &str); 4] = [
+    ("run the import again", "give spec.import.repeat a new value"),
     ("run with --setup", "set spec.transport.createQueues to true"),
     ("create it with --setup", "set spec.transport.createQueues to true"),
-    ("run audit-worker --reindex", "run audit-worker --reindex in one of the pods, with kubectl exec"),
+    ("run audit-worker --reindex", "give spec.search.rebuild a new value"),
 ];
 
 impl Plan {
@@ -168,7 +177,16 @@ mod tests {
             assert!(found.is_object(), "{field}");
         }
         let fixed = [HOSTNAME, SHUTDOWN_TIMEOUT, INSTANCE_ID];
-        let unreachable = [PORT, METRICS_PORT, NAME, DESCRIPTION, LOG_FORMAT, OTLP_ENDPOINT_URL, VALIDATE_CONFIG];
+        let unreachable = [
+            PORT,
+            METRICS_PORT,
+            NAME,
+            DESCRIPTION,
+            LOG_FORMAT,
+            OTLP_ENDPOINT_URL,
+            VALIDATE_CONFIG,
+            DATA_SPACE_REMAINING_THRESHOLD,
+        ];
         let replaced = [KNOWN_PROXIES, HTTPS_CERTIFICATE_PASSWORD];
         let known = [&fixed[..], &unreachable, &replaced].concat();
         let is_listed = |setting: &&Setting| known.contains(setting) || FIELDS.iter().any(|(it, _)| it == *setting);

@@ -22,7 +22,37 @@ pub struct Sample {
     pub held: f64,
     pub cpu_limit: f64,
     pub database: Option<DatabaseStatus>,
+    pub history: History,
     pub is_troubled: bool,
+}
+
+/// What a worker says of the stored messages.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct History {
+    /// `None` without a cap.
+    pub is_capped: Option<bool>,
+    pub import: Option<ImportProgress>,
+    pub has_outdated_retention: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ImportProgress {
+    pub has_ended: bool,
+    pub read: u64,
+    pub total: u64,
+    pub missing: u64,
+    pub seconds_left: Option<u64>,
+}
+
+impl History {
+    /// All that either says.
+    pub fn with(self, other: Self) -> Self {
+        Self {
+            is_capped: self.is_capped.max(other.is_capped),
+            import: self.import.max(other.import),
+            has_outdated_retention: self.has_outdated_retention || other.has_outdated_retention,
+        }
+    }
 }
 
 /// How many deliveries one process has taken since it started.
@@ -58,12 +88,13 @@ impl Sample {
     /// Reads Prometheus text. `None` if it is not a worker's.
     pub fn parse(pod: &str, text: &str, at: Timestamp) -> Option<Self> {
         let page = MetricsPage::new(text);
-        let sum = |metric: Metric, labels: &[&str]| page.values(metric.name, labels).sum();
+        let sum = |metric: Metric, labels: &[&str]| page.values(metric.name, labels).sum::<f64>();
         let only = |name: &str| page.values(name, &[]).next();
         let [records, bodies, index] = [r#"stage="records""#, r#"stage="bodies""#, r#"stage="index""#];
         let retried = |reason| sum(metric::RETRIES, &[r#"component="Database""#, &format!("reason=\"{reason}\"")]);
         let counters = Counters {
-            stored: only(metric::MESSAGES_STORED.name)?,
+            // What a rule discards is work too.
+            stored: only(metric::MESSAGES_STORED.name)? + sum(metric::DISCARDED_MESSAGES, &[]),
             writes: only(&format!("{}_count", metric::WRITE_DURATION.name))?,
             write_seconds: only(&format!("{}_sum", metric::WRITE_DURATION.name))?,
             overloaded_writes: retried(Reason::Timeout) + retried(Reason::Overloaded),
@@ -80,6 +111,18 @@ impl Sample {
             throttled_seconds: sum(metric::CPU_THROTTLED_SECONDS, &[]),
         };
         let label = |name| page.label(metric::DATABASE_INFO.name, name).map(|text| format!("{text:.64}"));
+        let imported = |part| sum(metric::IMPORT_MESSAGES, &[&format!("part=\"{part}\"")]) as u64;
+        let history = History {
+            is_capped: only(metric::STORAGE_CAP_BYTES.name).map(|_| sum(metric::STORAGE_CAPPED, &[]) > 0.0),
+            import: only(metric::IMPORT_REMAINING.name).map(|left| ImportProgress {
+                has_ended: left == 0.0,
+                read: imported("read"),
+                total: imported("total"),
+                missing: imported("missing"),
+                seconds_left: (left > 0.0).then_some(left as u64),
+            }),
+            has_outdated_retention: sum(metric::RETENTION_OUTDATED, &[]) > 0.0,
+        };
         let started = only("process_start_time_seconds");
         Some(Self {
             process: format!("{pod}/{}", started.unwrap_or_default()),
@@ -93,6 +136,7 @@ impl Sample {
             database: label("product")
                 .zip(label("version"))
                 .map(|(product, version)| DatabaseStatus { product, version }),
+            history,
             is_troubled: sum(metric::TROUBLE, &[]) > 0.0,
         })
     }

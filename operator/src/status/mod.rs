@@ -1,6 +1,7 @@
 //! Builds the status, in the conventions that Flux, Helm and `kubectl wait` read.
 
 mod changes;
+mod history;
 mod informational;
 
 use auditorium_contract::{tuning::Tuning, value::show_duration};
@@ -61,7 +62,10 @@ impl Applied {
                 shown if plan.is_suspended => unmeasured(shown),
                 shown => shown,
             },
-            informational: informational::conditions(choice.decision.reason, plan, state),
+            informational: informational::conditions(choice.decision.reason, plan, state).map(|mut all| {
+                all.extend(history::conditions(state.history, &instance.status()));
+                all
+            }),
             recommendation: state.recommendation().filter(|_| plan.ingests),
             ignores_replicas: !plan.is_external,
         }
