@@ -18,7 +18,7 @@ DEMO_IMAGE := $(TARGET)/$(if $(filter release,$(PROFILE)),image,image-$(PROFILE)
 FIRST_RELEASE := $(CACHE)/first-release
 SCRIPTS := tests/scripts
 ASSETS := worker/src/api/page/assets
-BUSY_TESTS := page:: every_kind_of_fault schemathesis ::o5_ ::i5_ large_input:: indexing_that_falls_behind a_kill_inside_a_merge
+BUSY_TESTS := page:: cap:: every_kind_of_fault schemathesis ::o5_ ::i5_ large_input:: indexing_that_falls_behind a_kill_inside_a_merge
 CLUSTER_SUITE := cargo test $(WORKSPACE) --offline --test cluster --
 CLUSTER_TESTS := $(SCRIPTS)/with-cluster "$(TARGET)/image-dev.tar" $(CLUSTER_SUITE)
 

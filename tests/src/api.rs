@@ -4,9 +4,9 @@ use std::{collections::BTreeMap, time::Duration};
 
 use mongodb::Database;
 use reqwest::{Method, Response, StatusCode};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::{faults::indexed, strict, until};
+use crate::{eventually, faults::indexed, strict, until};
 
 /// Longer than a worker fills a split, so that a second copy which is on its way shows.
 const STEADY: Duration = Duration::from_millis(600);
@@ -86,6 +86,26 @@ impl Api {
     pub async fn call(&self, method: Method, path: &str) -> (u16, Value) {
         let response = self.http.request(method, format!("{}{path}", self.url)).send().await.unwrap();
         (response.status().as_u16(), response.json().await.unwrap())
+    }
+
+    /// Posts JSON, and returns the status and the JSON.
+    pub async fn post(&self, path: &str, body: Value) -> (u16, Value) {
+        let response = self.http.post(format!("{}{path}", self.url)).json(&body).send().await.unwrap();
+        (response.status().as_u16(), response.json().await.unwrap())
+    }
+
+    /// Begins to erase the `expected` messages that match, and returns the erasure's path.
+    pub async fn erase(&self, query: &str, expected: usize) -> String {
+        let (status, erasure) =
+            self.post("/erasures", json!({"q": query, "reason": "a test", "expected": expected})).await;
+        assert_eq!(status, 200, "{erasure}");
+        format!("/erasures/{}", erasure["id"])
+    }
+
+    /// Waits until that erasure is done.
+    pub async fn erased(&self, path: &str) -> Value {
+        eventually("the erasure to be done", async || Some(self.json(path).await).filter(|it| it["state"] == "done"))
+            .await
     }
 
     /// The first page of a search.

@@ -74,6 +74,12 @@ impl Message {
         self
     }
 
+    /// Has it sent and processed at this time.
+    pub fn at(self, time: jiff::Timestamp) -> Self {
+        let time = time.strftime("%Y-%m-%d %H:%M:%S:%6f Z").to_string();
+        ["TimeSent", "ProcessingStarted", "ProcessingEnded"].into_iter().fold(self, |it, name| it.with(name, &time))
+    }
+
     /// Replaces the body.
     pub fn with_body(self, body: impl Into<Vec<u8>>) -> Self {
         Self { body: body.into(), ..self }

@@ -22,6 +22,8 @@ use crate::{
 pub const QUICK_TAKEOVER: (&str, &str) = ("AUDITORIUM_ROUND_MS", "330");
 /// A worker with this setting seals messages as early as it may.
 pub const SEAL_SOON: (&str, &str) = ("Archive_After", "10s");
+/// A worker with this setting may erase messages, and apply the retention.
+pub const ALLOW_ERASURE: (&str, &str) = ("Api_AllowErasure", "true");
 /// A worker with this setting gives up on a silent RabbitMQ after 10 s, not 25.
 pub const SHORT_SILENCE: (&str, &str) = ("AUDITORIUM_BROKER_SILENCE_MS", "10000");
 

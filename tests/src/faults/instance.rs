@@ -10,7 +10,7 @@ use tokio::{
 };
 
 use super::{
-    Checker, Finding, Kind, Load, Modes, Traffic,
+    Checker, Finding, Kind, Load, Modes, Traffic, erasing,
     fault::{WORKERS, WorkerFault},
     site::Site,
 };
@@ -52,6 +52,12 @@ impl Instance {
             due += BURST;
             sleep_until(due).await;
         }
+    }
+
+    /// Erases messages of its own for as long as `goes_on` says, and returns how often.
+    pub async fn erase(&self, goes_on: impl Fn() -> bool) -> usize {
+        let api = self.workers[0].lock().await.api.clone();
+        erasing::erase_again_and_again(&self.rig, &api, || self.modes.has_own_index() && goes_on()).await
     }
 
     /// The newest, whose first copies may still be in flight, and some of any age.
@@ -136,6 +142,7 @@ impl Instance {
         indexed(&self.rig.database).await;
         if self.modes.has_own_index() {
             workers[0].wait_for_metric("archive_messages", &[], 1).await;
+            erasing::await_done(&workers[0].api).await;
         }
         self.workers.clear();
         // The checker judges answers, not their speed, and another round may be taking the machine.

@@ -3,6 +3,7 @@
 //! The seed fixes which faults come and when. What they meet is up to the scheduler, so a seed may need several runs.
 
 mod checker;
+mod erasing;
 mod fault;
 mod instance;
 mod site;
@@ -28,7 +29,11 @@ use self::{
     instance::Instance,
     site::Site,
 };
-use crate::{brokers::Transport, process::Holdings, worker::SEAL_SOON};
+use crate::{
+    brokers::Transport,
+    process::Holdings,
+    worker::{ALLOW_ERASURE, SEAL_SOON},
+};
 
 /// An instance's body storage and search engine, as its settings spell them.
 #[derive(Debug, Clone, Copy)]
@@ -40,10 +45,16 @@ pub struct Modes {
 }
 
 impl Modes {
-    fn settings(self) -> [(&'static str, &'static str); 4] {
+    fn settings(self) -> [(&'static str, &'static str); 5] {
         // Sealing goes on throughout, into the place that the bodies have.
         let archive = if self.bodies == "Blob" { "Blob" } else { "Database" };
-        [("Database_BodyStorageType", self.bodies), ("SearchEngine", self.engine), ("Archive_Type", archive), SEAL_SOON]
+        [
+            ("Database_BodyStorageType", self.bodies),
+            ("SearchEngine", self.engine),
+            ("Archive_Type", archive),
+            SEAL_SOON,
+            ALLOW_ERASURE,
+        ]
     }
 
     fn keeps_bodies(self) -> bool {
@@ -120,7 +131,9 @@ impl Round {
         let publishing = instances.iter().zip(&self.loads).map(|(instance, load)| {
             instance.publish(load.per_second, |published| !has_ended.get() || published < load.at_least)
         });
-        let (episodes, _) = tokio::join!(striking, join_all(publishing));
+        let erasing = instances.iter().map(|instance| instance.erase(|| !has_ended.get()));
+        let (episodes, _, erasures) = tokio::join!(striking, join_all(publishing), join_all(erasing));
+        println!("{} erasures", erasures.iter().sum::<usize>());
 
         let confirmed = instances.iter().map(|instance| instance.confirmed.get()).sum();
         for (instance, load) in instances.into_iter().zip(&self.loads) {

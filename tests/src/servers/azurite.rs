@@ -80,6 +80,17 @@ impl Azurite {
         blobs.filter(|blob| blob.properties.content_length > 0).map(|blob| blob.name.clone()).collect()
     }
 
+    /// The settings of a remote for rclone.
+    pub fn for_rclone(&self) -> Vec<(&'static str, String)> {
+        let all = [
+            ("TYPE", "azureblob"),
+            ("ACCOUNT", EMULATOR_ACCOUNT),
+            ("KEY", EMULATOR_ACCOUNT_KEY),
+            ("ENDPOINT", &self.url),
+        ];
+        all.map(|(name, value)| (name, value.into())).into()
+    }
+
     /// Reads a blob.
     pub async fn get(&self, container: &str, name: &str) -> Vec<u8> {
         self.service().container_client(container).blob_client(name).get_content().await.unwrap()

@@ -64,6 +64,20 @@ impl Minio {
         objects.filter(|object| object.size > Some(0)).filter_map(|object| object.key).collect()
     }
 
+    /// Reads an object.
+    pub async fn get(&self, bucket: &str, name: &str) -> Vec<u8> {
+        let object = self.client().get_object().bucket(bucket).key(name).send().await.unwrap();
+        object.body.collect().await.unwrap().to_vec()
+    }
+
+    /// The settings of a remote for rclone.
+    pub fn for_rclone(&self) -> Vec<(&'static str, String)> {
+        let fixed =
+            [("TYPE", "s3"), ("PROVIDER", "Minio"), ("ACCESS_KEY_ID", KEY_ID), ("SECRET_ACCESS_KEY", Self::SECRET)];
+        let endpoint = ("ENDPOINT", format!("http://{LOOPBACK}:{}", self.port));
+        fixed.map(|(name, value)| (name, value.into())).into_iter().chain([endpoint]).collect()
+    }
+
     /// Writes an object into a bucket that exists.
     pub async fn put(&self, bucket: &str, name: &str, content: Vec<u8>) {
         self.client().put_object().bucket(bucket).key(name).body(content.into()).send().await.unwrap();

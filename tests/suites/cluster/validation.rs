@@ -37,7 +37,7 @@ async fn mistakes_are_refused_on_apply_in_plain_words() -> Result<()> {
         (json!({"transport": {"type": "msmq"}}), "MSMQ is not supported"),
         (json!({"transport": {"type": "IBMMQ"}}), "IBM MQ is not supported"),
         (json!({"transport": {"auditQueue": " "}}), "must not be empty"),
-        (json!({"retention": "forever"}), "must be a duration from 1h to 365d"),
+        (json!({"retention": "forever"}), "must be a duration from 1h to 3650d"),
         (json!({"bodyStorage": {"maxBodySize": -1}}), "must be a number of bytes above zero"),
         (json!({"database": {"connectionStringSecretRef": {"name": "My Secret"}}}), "must be the name of a Secret"),
     ];
@@ -129,7 +129,7 @@ async fn values_are_accepted_as_people_type_them_and_the_rest_is_defaulted() -> 
 async fn what_only_the_operator_can_check_stalls_until_it_is_corrected() -> Result<()> {
     let namespace = namespace("stalled").await?;
     for (changes, reason, expected) in [
-        (json!({"retention": "400d"}), "InvalidSpec", "spec.retention is \"400d\": that is 400d; use 1h to 365d"),
+        (json!({"retention": "4000d"}), "InvalidSpec", "spec.retention is \"4000d\": that is 4000d; use 1h to 3650d"),
         (json!({"resources": {"limits": {"cpu": true}}}), "InvalidSpec", "spec.resources.limits.cpu cannot be read"),
         (json!({"resources": {"limits": {"memory": "256m"}}}), "InvalidSpec", "m means thousandths of a byte"),
         (json!({"resources": {"requests": {"cpu": 2}, "limits": {"cpu": 1}}}), "ChildRejected", "cpu limit"),

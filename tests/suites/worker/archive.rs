@@ -11,7 +11,7 @@ use futures::TryStreamExt;
 use mongodb::bson::{Binary, Document, doc, spec::BinarySubtype};
 use serde_json::Value;
 
-use crate::http::header;
+use crate::{http::header, places::seal};
 
 /// Only with a single worker, which cannot be taken for dead.
 const QUICK: [(&str, &str); 2] = [SEAL_SOON, QUICK_TAKEOVER];
@@ -38,17 +38,6 @@ async fn store_sealed(rig: &Rig, messages: &[Message]) {
     worker.wait_for_metric("messages_indexed_total", &[], messages.len()).await;
     worker.stop().await;
     seal(rig).await;
-}
-
-/// Returns how many messages were sealed.
-async fn seal(rig: &Rig) -> usize {
-    rig.age_splits().await;
-    let mut sealer = rig.worker(&[QUICK_TAKEOVER]).await;
-    rig.sealed().await;
-    until("the splits' pages to go", async || rig.count("index_pages").await == 0).await;
-    let count = sealer.metric("messages_sealed_total", &[]).await as usize;
-    sealer.stop().await;
-    count
 }
 
 /// What each kind of request gives.

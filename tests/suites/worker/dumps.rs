@@ -1,17 +1,15 @@
-//! What an earlier release stored opens whole, and so does a backup.
+//! What an earlier release stored opens whole.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
 };
 
 use auditorium_tests::{
     Api, Azurite, Message, Rig,
-    faults::indexed,
     messages::samples,
-    process::{scratch, test_file},
-    until,
+    process::test_file,
     worker::{QUICK_TAKEOVER, SEAL_SOON},
 };
 use base64::prelude::*;
@@ -151,41 +149,6 @@ async fn write(archive: &Path, engine: &str) {
     }
     fs::write(archive.with_extension("json"), serde_json::to_vec(&companion).unwrap()).unwrap();
     rig.dump(archive).await;
-}
-
-/// The steps of the runbook. Between any two, more messages are stored and sealed.
-#[tokio::test]
-async fn a_backup_taken_during_ingestion_and_sealing_is_whole_after_a_reindexing() {
-    let original = Rig::new().await;
-    let worker = original.worker(&[SEAL_SOON, QUICK_TAKEOVER]).await;
-    let earlier: Vec<_> = Message::many("m", 200).into_iter().map(|message| message.with_body("marigold")).collect();
-    original.queue.publish(&earlier[..100]).await;
-    worker.api.wait_for(100).await;
-    original.sealed().await;
-    original.queue.publish(&earlier[100..]).await;
-    worker.api.wait_for(200).await;
-    let more_are_sealed = async || {
-        let before = worker.metric("archive_messages", &[]).await as usize;
-        worker.wait_for_metric("archive_messages", &[], earlier.len().max(before + 1)).await;
-    };
-    let (traffic, folder) = (Message::many("later", 5000), scratch("backup"));
-    let archives = tokio::select! {
-        archives = original.back_up(&folder, more_are_sealed) => archives,
-        () = original.queue.publish_at(20, &traffic) => panic!("the backup has outlasted the traffic"),
-    };
-    drop(worker);
-
-    let restored = Rig::new().await;
-    for archive in archives {
-        restored.restore(&archive).await;
-    }
-    assert!(restored.spawn(&["--reindex"], &[QUICK_TAKEOVER]).exit().await.success());
-    let worker = restored.worker(&[]).await;
-    indexed(&restored.database).await;
-    let (all, found) = (worker.api.all().await, worker.api.search("marigold").await);
-    assert_eq!((BTreeSet::from_iter(all.ids()).len(), found.total), (all.total, earlier.len()));
-    assert_eq!(worker.api.body(&found.rows[0]).await.unwrap(), b"marigold");
-    until("no trouble", async || worker.metric("trouble", &["Incomplete"]).await == 0.0).await;
 }
 
 /// As when a whole database is dumped at once, in no order.

@@ -6,16 +6,20 @@
 #![expect(clippy::unwrap_used, clippy::expect_used, reason = "the helpers of tests may fail as tests do")]
 
 mod archive;
+mod backup;
 mod bodies;
 mod body_text;
+mod cap;
 mod connection_strings;
 mod dumps;
 mod durability;
+mod erasure;
 mod failed_imports;
 mod faults;
 mod given;
 mod health;
 mod http;
+mod import;
 mod index;
 mod ingestion;
 mod large_input;
@@ -29,10 +33,12 @@ mod odd_input;
 mod otlp;
 mod outages;
 mod page;
+mod places;
 mod pressure;
 mod products;
 mod query;
 mod reindex;
+mod retention;
 mod sagas;
 mod scan;
 mod screens;

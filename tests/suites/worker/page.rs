@@ -6,6 +6,7 @@ use auditorium_tests::{
     issuer::{CLIENT, Issuer},
     servers::LOOPBACK,
     until,
+    worker::ALLOW_ERASURE,
 };
 use axum::{Router, routing::post};
 use serde_json::json;
@@ -34,6 +35,23 @@ async fn an_incident_is_investigated_on_the_search_screen() {
         }
     };
     tokio::select! { () = browser::run("search.js", given) => {}, _ = serving => panic!(), () = publishing => panic!() }
+}
+
+#[tokio::test]
+async fn a_search_is_erased_behind_a_confirmation() {
+    let rig = Rig::new().await;
+    let worker = rig.worker(&[ALLOW_ERASURE]).await;
+    let message = |(id, body, minutes)| {
+        Message::good(id).with_body(body).at(jiff::Timestamp::now() - jiff::SignedDuration::from_mins(minutes))
+    };
+    rig.queue
+        .publish(
+            [("a", "marigold", 1), ("b", "marigold", 2), ("early", "marigold", 90), ("other", "tulip", 1)].map(message),
+        )
+        .await;
+    worker.api.wait_for(4).await;
+    browser::run("erasure.js", json!({"page": worker.api.page(), "markup": MARKUP})).await;
+    assert_eq!(worker.api.all().await.ids(), ["other", "early"]);
 }
 
 /// Each of 5,000 messages is caused by one of the 20 before it, so the tree is both wide and very deep.

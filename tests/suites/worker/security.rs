@@ -2,6 +2,7 @@
 
 use auditorium_tests::{
     Message, Rig, Worker, certificates, issuer::Issuer, process::scratch, servers::LOOPBACK, until,
+    worker::ALLOW_ERASURE,
 };
 use p12_keystore::{Certificate, KeyStore, KeyStoreEntry, PrivateKey, PrivateKeyChain};
 use reqwest::Method;
@@ -116,6 +117,34 @@ async fn reading_needs_a_role_and_changing_a_writing_one() {
     assert_eq!(mine["roles"], json!(["reader"]));
     assert!(mine["routes"].as_array().unwrap().iter().all(|route| route["method"] == "GET"));
     assert_eq!(worker.events("authorization")[1]["allowed"], false);
+}
+
+#[tokio::test]
+async fn only_an_admin_erases_and_the_record_says_who() {
+    let (_rig, issuer, worker) =
+        guarded(&[("AUTHENTICATION_ROLEBASEDAUTHORIZATIONENABLED", "true"), ALLOW_ERASURE]).await;
+    let post = async |role: &str, path: &str, body: Value| {
+        let token = issuer.token(json!({"roles": [role], "sub": "17", "preferred_username": role}));
+        worker
+            .api
+            .http
+            .post(format!("{}{path}", worker.api.url))
+            .bearer_auth(token)
+            .json(&body)
+            .send()
+            .await
+            .unwrap()
+            .status()
+    };
+    for (path, body) in
+        [("/erasures", json!({"q": "word", "reason": "why", "expected": 0})), ("/retention/apply", json!({}))]
+    {
+        assert_eq!([post("writer", path, body.clone()).await, post("admin", path, body).await], [403, 200]);
+    }
+    let reader = issuer.token(json!({"roles": "reader"}));
+    let erasures: Value = with(&reader, &worker, Method::GET, "/erasures").await.json().await.unwrap();
+    assert_eq!((erasures.as_array().unwrap().len(), &erasures[0]["by"]), (1, &json!("admin (17)")));
+    assert!(!worker.log().contains("anyone who can use the API"));
 }
 
 #[tokio::test]

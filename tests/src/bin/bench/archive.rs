@@ -3,14 +3,14 @@
 use std::time::{Duration, Instant};
 
 use auditorium_tests::{Message, Rig, Worker, worker::SEAL_SOON, workload};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use mongodb::bson::doc;
 use tokio::time::sleep;
 
 use crate::{
     archive_queries::{self, Measured, QUERIES},
     baseline::{Baseline, ClickHouse},
-    copies, drain, investigation,
+    copies, drain, erasure, investigation,
     report::{at_least, at_most, progress, table},
     variations::{time_of, variations},
 };
@@ -48,6 +48,13 @@ pub async fn archive(count: usize, with_copies: bool) {
     if with_copies {
         copies::larger_stores(rig, &added).await;
     }
+}
+
+/// Only grows a store, and erases from that.
+pub async fn erasing(count: usize) {
+    let rig = drain::rig(&[SEAL_SOON]).await;
+    grow(&rig, erasure::marked(variations(count, Timestamp::now() - SignedDuration::from_hours(1)), count), 0).await;
+    erasure::erasure(&rig).await;
 }
 
 /// When the last message was processed. The store grows into the past, so that stays.

@@ -8,6 +8,7 @@ mod baseline;
 mod cluster;
 mod copies;
 mod drain;
+mod erasure;
 mod growth;
 mod index;
 mod investigation;
@@ -29,7 +30,8 @@ use clap::{Parser, ValueEnum};
 struct Arguments {
     /// The parts to run; by default, all that need no cluster
     parts: Vec<Part>,
-    /// How many messages the part `archive` stores at first; it goes on to ten times as many
+    /// How many messages the part `archive` stores at first; it goes on to ten times as many. The part `erasure` stores
+    /// ten times as many too
     #[arg(long, default_value_t = 2_000_000)]
     messages: usize,
     /// End the part `archive` before it makes stores of billions from copies
@@ -65,6 +67,8 @@ enum Part {
     Splits,
     /// Sealing, queries and the page over segments, beside ClickHouse and up to 1.2 billion messages; over two hours
     Archive,
+    /// Erasing 1,000 scattered messages of a large store, during ingestion; over three hours
+    Erasure,
     /// The cost of large messages
     Sizes,
     /// Peak memory under the worst queries, stalled readers and the worst bodies at once
@@ -92,6 +96,7 @@ async fn main() {
             Part::Growth => growth::growth().await,
             Part::Splits => growth::splits().await,
             Part::Archive => archive::archive(messages, !no_copies).await,
+            Part::Erasure => archive::erasing(10 * messages).await,
             Part::Sizes => sizes::sizes().await,
             Part::Memory => memory::memory().await,
             Part::Transports => transports::transports().await,

@@ -25,7 +25,12 @@ pub fn time_of(message: &Message, header: &str) -> Timestamp {
 
 /// `count` messages in the order of their times, which end before `end`.
 pub fn variations(count: usize, end: Timestamp) -> impl Iterator<Item = Message> {
-    let originals: Vec<_> = workload(ORIGINALS.min(count), 3).collect();
+    variations_of(3, count, end)
+}
+
+/// The same of the workload with this seed.
+pub fn variations_of(seed: u64, count: usize, end: Timestamp) -> impl Iterator<Item = Message> {
+    let originals: Vec<_> = workload(ORIGINALS.min(count), seed).collect();
     let [first, last] = [0, originals.len() - 1].map(|place| time_of(&originals[place], TIMES[2]));
     let (span, rounds) = (last.duration_since(first), count.div_ceil(originals.len()));
     (0..count).map(move |number| {
