@@ -108,7 +108,7 @@ impl InstanceState {
     }
 
     fn tick(&mut self, plan: &Plan, target: ScaleTarget, observation: Observation, now: Timestamp) -> Decision {
-        let Observation { samples, mut ingest_troubles, mut troubles, received_counts, database, history } =
+        let Observation { samples, mut ingest_troubles, mut troubles, received_counts, database, histories } =
             observation;
         for trouble in troubles.iter_mut().chain(&mut ingest_troubles) {
             trouble.message = plan.reword(&trouble.message);
@@ -121,7 +121,8 @@ impl InstanceState {
         self.has_answer = !received_counts.is_empty();
         self.ingestion.update(received_counts, evaluation.rate_and_backlog, now);
         self.database = database.or(self.database.take());
-        self.history = history.or(self.history);
+        self.history =
+            histories.into_iter().map(|it| it.of_import(plan.import_id)).reduce(History::with).or(self.history);
         decision
     }
 }

@@ -37,6 +37,8 @@ pub struct Contents {
     pub expiring: usize,
     /// It counts this message, and leaves it out of every page.
     pub unlisted: Option<String>,
+    /// It answers so many requests for bodies with the status 500, before it recovers.
+    pub failing_bodies: usize,
     /// A file to which it writes a new token after so many requests, and from then on takes only that.
     pub token: Option<(PathBuf, usize)>,
     /// When each request came, with its path.
@@ -174,7 +176,11 @@ async fn messages2(State(shared): State<Shared>, Query(given): Parameters) -> Re
 
 /// It has not kept a body that says so.
 async fn body(State(shared): State<Shared>, Path(id): Path<String>) -> Response {
-    let contents = shared.lock().unwrap();
+    let mut contents = shared.lock().unwrap();
+    if let Some(left) = contents.failing_bodies.checked_sub(1) {
+        contents.failing_bodies = left;
+        return StatusCode::INTERNAL_SERVER_ERROR.into_response();
+    }
     match contents.messages.iter().find(|message| contents.body_id(message) == id) {
         Some(message) if message.body != b"too large" => message.body.clone().into_response(),
         Some(_) => StatusCode::NO_CONTENT.into_response(),
@@ -185,6 +191,7 @@ async fn body(State(shared): State<Shared>, Path(id): Path<String>) -> Response 
 async fn saga(State(shared): State<Shared>, Path(id): Path<String>) -> Response {
     let contents = shared.lock().unwrap();
     match contents.sagas.get(&id) {
+        Some(history) if history == "too slow" => StatusCode::GATEWAY_TIMEOUT.into_response(),
         None if contents.version >= "5.2" => StatusCode::NO_CONTENT.into_response(),
         history => Json(history.cloned()).into_response(),
     }

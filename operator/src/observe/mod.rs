@@ -40,7 +40,7 @@ pub struct Observation {
     pub received_counts: Vec<ReceivedCount>,
     pub database: Option<DatabaseStatus>,
     /// From the ready pods.
-    pub history: Option<History>,
+    pub histories: Vec<History>,
 }
 
 impl Observation {
@@ -50,7 +50,7 @@ impl Observation {
         self.database = self.database.take().max(sample.database.clone());
         self.received_counts.push(sample.received_count());
         if pod.is_ready() {
-            self.history = Some(self.history.unwrap_or_default().with(sample.history));
+            self.histories.push(sample.history);
         }
         if pod.is_ready() && role == Role::Ingest {
             self.samples.push(sample);

@@ -28,14 +28,24 @@ pub fn set_history(env: &mut Environment, spec: &AuditInstanceSpec) -> Result<()
 }
 
 fn set_import(env: &mut Environment, import: Import) -> Result<(), InvalidSpec> {
+    let repeat = repeat_of(&import);
     // Without its value, which may have a token in it.
     env.set(IMPORT_URL, api_url(&import.url).map_err(|cause| InvalidSpec(format!("spec.import.url: {cause}")))?);
     env.set_file(IMPORT_AUTHORIZATION_FILE, import.authorization_secret_ref);
     env.set_file(IMPORT_CA_FILE, import.ca_secret_ref);
     env.set_optional(IMPORT_MAX_REQUESTS_PER_SECOND, import.max_requests_per_second);
-    let repeat = import.repeat.map(|value| value.to_string());
-    env.set_optional(IMPORT_REPEAT, repeat.as_deref().map(clean).filter(|text| !text.is_empty()));
+    env.set_optional(IMPORT_REPEAT, repeat);
     Ok(())
+}
+
+fn repeat_of(import: &Import) -> Option<String> {
+    Some(clean(&import.repeat.as_ref()?.to_string()).to_owned()).filter(|text| !text.is_empty())
+}
+
+/// The id under which workers with this spec report their import.
+pub fn import_id(spec: &AuditInstanceSpec) -> Option<u64> {
+    let import = spec.import.as_ref()?;
+    Some(auditorium_contract::import::id(&api_url(&import.url).ok()?, &repeat_of(import).unwrap_or_default()))
 }
 
 #[cfg(test)]

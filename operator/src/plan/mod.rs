@@ -59,6 +59,7 @@ pub struct Plan {
     /// What is allowed, and unwise.
     pub warning: Option<Trouble>,
     pub erasure_warning: Option<Trouble>,
+    pub import_id: Option<u64>,
 }
 
 impl Plan {
@@ -82,6 +83,7 @@ impl Plan {
             queue: settings::queue(&spec, pod_template.as_ref()).filter(|_| drains),
             warning: resources::warning(&resources, cache),
             erasure_warning: api::erasure_warning(&spec.api),
+            import_id: history::import_id(&spec),
             arguments,
             tuning,
             resources,

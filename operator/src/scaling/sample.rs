@@ -37,6 +37,7 @@ pub struct History {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ImportProgress {
+    pub id: u64,
     pub has_ended: bool,
     pub read: u64,
     pub total: u64,
@@ -45,6 +46,11 @@ pub struct ImportProgress {
 }
 
 impl History {
+    /// Without any other import than this one. Pods with an earlier spec tell of theirs.
+    pub fn of_import(self, id: Option<u64>) -> Self {
+        Self { import: self.import.filter(|import| Some(import.id) == id), ..self }
+    }
+
     /// All that either says.
     pub fn with(self, other: Self) -> Self {
         Self {
@@ -112,9 +118,14 @@ impl Sample {
         };
         let label = |name| page.label(metric::DATABASE_INFO.name, name).map(|text| format!("{text:.64}"));
         let imported = |part| sum(metric::IMPORT_MESSAGES, &[&format!("part=\"{part}\"")]) as u64;
+        let import_id = || {
+            let (_, labels, _) = page.0.iter().find(|it| it.0 == metric::IMPORT_REMAINING.name)?;
+            labels.split('"').nth(1)?.parse().ok()
+        };
         let history = History {
             is_capped: only(metric::STORAGE_CAP_BYTES.name).map(|_| sum(metric::STORAGE_CAPPED, &[]) > 0.0),
             import: only(metric::IMPORT_REMAINING.name).map(|left| ImportProgress {
+                id: import_id().unwrap_or_default(),
                 has_ended: left == 0.0,
                 read: imported("read"),
                 total: imported("total"),

@@ -63,7 +63,7 @@ impl Applied {
                 shown => shown,
             },
             informational: informational::conditions(choice.decision.reason, plan, state).map(|mut all| {
-                all.extend(history::conditions(state.history, &instance.status()));
+                all.extend(history::conditions(state.history, plan.import_id, &instance.status()));
                 all
             }),
             recommendation: state.recommendation().filter(|_| plan.ingests),

@@ -4,6 +4,7 @@ mod api_pods;
 mod exposure;
 mod external;
 mod gitops;
+mod history;
 mod identity;
 mod installs;
 mod lifecycle;

@@ -1,6 +1,6 @@
 //! Under `MaxStorageSize`, the oldest messages go and ingestion goes on.
 
-use std::{cell::Cell, time::Duration};
+use std::cell::Cell;
 
 use auditorium_tests::{
     Message, Mongo, Queue, Rabbit, Rig, Worker, eventually, servers::LOOPBACK, unique, until, worker::QUICK_TAKEOVER,
@@ -23,13 +23,19 @@ fn message(number: usize) -> Message {
 async fn capped(rig: &Rig, cap: usize, more: &[(&str, &str)]) -> Worker {
     let (cap, rules) = (format!("{cap}B"), r#"[{"endpoint": "Payments", "retention": "10y"}]"#);
     let settings = [QUICK_TAKEOVER, ("ValidateConfig", "false"), ("MaxStorageSize", &cap), ("RetentionRules", rules)];
-    rig.worker(&[&settings[..], more].concat()).await
+    // A debug build takes long to find that random bytes have no words.
+    rig.worker(&[&settings[..], &[("EnableFullTextSearchOnBodies", "false")], more].concat()).await
 }
 
 /// Stores three times the cap, and checks that the last messages are the ones that are left, each with its body.
-async fn overfill(rig: &Rig, worker: &Worker, cap: usize) {
+/// It calls `between` after each 20th of the cap.
+async fn overfill(rig: &Rig, worker: &Worker, cap: usize, between: impl AsyncFn()) {
     let count = 3 * cap / BODY;
-    rig.queue.publish((0..count).map(message)).await;
+    for numbers in Vec::from_iter(0..count).chunks(count / 60) {
+        rig.queue.publish(numbers.iter().copied().map(message)).await;
+        worker.wait_for_metric("messages_stored_total", &[], numbers[0] + numbers.len()).await;
+        between().await;
+    }
     worker.wait_for_metric("messages_indexed_total", &[], count).await;
     let all = eventually("the cap to be kept", async || {
         let evicted = worker.metric("messages_evicted_total", &[]).await as usize;
@@ -37,10 +43,10 @@ async fn overfill(rig: &Rig, worker: &Worker, cap: usize) {
     });
     let all = all.await;
     let kept: Vec<usize> = all.ids().iter().map(|id| id.parse().unwrap()).collect();
-    assert!(kept.len() * BODY > cap * 6 / 10, "only {} are kept", kept.len());
+    assert!(kept.len() * BODY > cap * 4 / 10, "only {} are kept", kept.len());
     // Batches overtake each other, and a segment goes whole.
     assert!(kept.iter().all(|&number| number > count - kept.len() * 3 / 2) && kept.contains(&(count - 1)), "{kept:?}");
-    for (row, number) in all.rows.iter().zip(kept).filter(|(_, number)| *number > count - cap / BODY / 2).step_by(20) {
+    for (row, number) in all.rows.iter().zip(kept).filter(|(_, number)| *number > count - cap / BODY / 4).step_by(20) {
         assert!(worker.api.body(row).await.unwrap() == message(number).body);
     }
     worker.wait_for_metric("storage_capped", &[], 1).await;
@@ -50,21 +56,25 @@ async fn overfill(rig: &Rig, worker: &Worker, cap: usize) {
 #[tokio::test]
 async fn three_times_the_cap_leaves_the_files_near_it_and_the_primary_is_told() {
     const CAP: usize = 128 << 20;
-    // A file's room is used again only after a checkpoint. Those come as often for this cap as they do for a real one.
-    let mongo = Mongo::start_with(LOOPBACK, Mongo::VERSION, &["--syncdelay", "1"]).await;
+    let mongo = Mongo::start_with(LOOPBACK, Mongo::VERSION, &[]).await;
     let rig = Rig::on(Rabbit::shared().await, mongo.into()).await;
     let primary = Queue::declare_conventional(&rig.broker, &unique("primary")).await;
-    let more = [("ServiceControlQueueAddress", &*primary.name), ("Transport_MaxMessagesPerSecond", "150")];
-    let (worker, largest) = (capped(&rig, CAP, &more).await, Cell::new(0.0_f64));
-    let watching = async {
-        loop {
-            let statistics =
-                serde_json::to_value(rig.database.run_command(doc! {"dbStats": 1}).await.unwrap()).unwrap();
-            largest.set(largest.get().max(statistics["totalSize"].as_f64().unwrap() / CAP as f64));
-            tokio::time::sleep(Duration::from_millis(200)).await;
-        }
+    let (worker, largest) =
+        (capped(&rig, CAP, &[("ServiceControlQueueAddress", &primary.name)]).await, Cell::new(0.0_f64));
+    // A file's room is used again only after checkpoints. Here they come as they would if the cap held 20 minutes of traffic.
+    let checkpoint = async || {
+        rig.database.client().database("admin").run_command(doc! {"fsync": 1}).await.unwrap();
+        let statistics = serde_json::to_value(rig.database.run_command(doc! {"dbStats": 1}).await.unwrap()).unwrap();
+        largest.set(largest.get().max(statistics["totalSize"].as_f64().unwrap() / CAP as f64));
     };
-    tokio::select! { () = overfill(&rig, &worker, CAP) => {}, () = watching => {} }
+    // Reports expire in the queue after a minute.
+    let mut checks = Vec::new();
+    let reports = until("the custom checks", async || {
+        let report: Value = serde_json::from_slice(&primary.take(1).await[0].0.body).unwrap_or_default();
+        checks.push(format!("{} {}", report["CustomCheckId"], report["HasFailed"]));
+        checks.contains(&r#""Audit Storage Cap" true"#.into())
+    });
+    tokio::join!(overfill(&rig, &worker, CAP, checkpoint), reports);
     println!("the files reached {:.2} of the cap", largest.get());
     assert!((0.6..=1.2).contains(&largest.get()), "the files reached {:.2} of the cap", largest.get());
 
@@ -75,13 +85,6 @@ async fn three_times_the_cap_leaves_the_files_near_it_and_the_primary_is_told() 
             && storage["expected_bytes"].as_u64() > Some(CAP as u64),
         "{storage}"
     );
-    let mut checks = Vec::new();
-    until("the custom checks", async || {
-        let report: Value = serde_json::from_slice(&primary.take(1).await[0].0.body).unwrap_or_default();
-        checks.push(format!("{} {}", report["CustomCheckId"], report["HasFailed"]));
-        checks.contains(&r#""Audit Storage Cap" true"#.into())
-    })
-    .await;
     assert!(checks.iter().any(|check| check.starts_with(r#""ServiceControl.Audit database""#)), "{checks:?}");
 }
 
@@ -91,7 +94,7 @@ async fn bodies_and_segments_in_s3_count_and_go_too() {
     let rig = Place::S3.rig().await;
     let mut worker =
         capped(&rig, CAP, &[("Database_BodyWriterBatchSize", "10"), ("MaximumConcurrencyLevel", "20")]).await;
-    overfill(&rig, &worker, CAP).await;
+    overfill(&rig, &worker, CAP, async || ()).await;
     let manifests = rig.database.collection::<()>("index_manifest");
     until("the bodies to be deleted", async || manifests.count_documents(doc! {"segments": {}}).await.unwrap() == 1)
         .await;

@@ -35,7 +35,8 @@ fn others() -> Vec<Message> {
     };
     let unusable =
         |word: &str| Message::good(&format!("bad-{}", word.len())).without("ProcessingEndpoint").with_body(word);
-    let system = Message::good("system").with("ControlMessage", "True").with_body(MARKER);
+    let system =
+        Message::good("system").without("EnclosedMessageTypes").with("ControlMessage", "True").with_body(MARKER);
     vec![change(MARKER), change("kept"), unusable(MARKER), unusable("kept"), system]
 }
 

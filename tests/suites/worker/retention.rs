@@ -50,8 +50,10 @@ async fn blob_days(place: Place, rig: &Rig) -> BTreeMap<String, i64> {
     let mut days = BTreeMap::new();
     for (name, content) in place.objects(rig).await.into_iter().filter(|(name, _)| !name.starts_with("segments/")) {
         let due = days_from_now(format!("{}:00:00Z", &name[..13]).parse().unwrap());
-        for id in String::from_utf8(content).unwrap().split("body-of-").skip(1) {
-            assert_eq!(days.insert(id.trim_end_matches('\0').into(), due), None, "{id} is stored twice");
+        for id in String::from_utf8_lossy(&content).split("body-of-").skip(1) {
+            // The list of blank ranges starts with a control character too.
+            let id = id.split(char::is_control).next().unwrap();
+            assert_eq!(days.insert(id.into(), due), None, "{id} is stored twice");
         }
     }
     days

@@ -3,6 +3,7 @@
 
 pub mod backpressure;
 pub mod choice;
+pub mod import;
 pub mod metric;
 pub mod name_pattern;
 pub mod retention;

@@ -123,8 +123,9 @@ metrics! {
     /// The progress of the import from another instance: the `total` there, those that were `read`, and what is
     /// `missing`. Never sum it.
     IMPORT_MESSAGES = "import_messages" ["part"];
-    /// About how long the import will still take: 0 once it has ended, and -1 while that is not known. Never sum it.
-    IMPORT_REMAINING = "import_remaining_seconds";
+    /// About how long the import will still take: 0 once it has ended, and -1 while that is not known. The `id` changes
+    /// with `Import/Url` and `Import/Repeat`. Never sum it.
+    IMPORT_REMAINING = "import_remaining_seconds" ["id"];
     /// How long successful writes to the database took. Failed attempts, and the waits between attempts, are left out.
     WRITE_DURATION = "write_duration_seconds";
     /// The age of the oldest write attempt under way; 0 if there is none.

@@ -16,6 +16,7 @@ use crate::{
 /// Every worker holds their keys until they are gone.
 pub const MOST_ERASED: u64 = 100_000;
 pub const LONGEST_REASON: usize = 500;
+pub const APPLYING: &str = "a retention is being applied; /api/storage shows when that is done";
 const KEYS_AT_ONCE: usize = 10_000;
 
 /// Refuses unless it is allowed and possible. Returns once all that is stored can be found.
@@ -96,6 +97,9 @@ impl<'a> Choice<'a> {
         };
         if matched != expected {
             return Err(differs(matched));
+        }
+        if storage.is_too_busy_to_erase().await? {
+            return Err(Refusal::Conflict(APPLYING.into()));
         }
         let open = storage.store.open_revisions().await?;
         let under_way: i64 = open.iter().filter(|it| it.retention.is_none()).map(|it| it.matched).sum();

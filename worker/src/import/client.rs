@@ -52,7 +52,10 @@ impl Answer {
     /// As a fault, for when its status was not expected.
     pub fn unexpected(&self, path: &str) -> Fault {
         let advice = "check Import/Url, which must lead to the audit instance itself, usually on port 44444";
-        let reason = if self.status.is_server_error() { Reason::Error } else { Reason::Protocol };
+        let (reason, advice) = match self.status.is_server_error() {
+            true => (Reason::Error, "look at its log"),
+            false => (Reason::Protocol, advice),
+        };
         Fault::new(reason, format_args!("the other instance answered /api/{path} with {}; {advice}", self.status))
     }
 }
@@ -99,7 +102,7 @@ impl Client {
                     let message = format_args!("the other instance answered {status}; {advice}");
                     return Err(Fault::new(Reason::AccessRefused, message));
                 }
-                None if matches!(status.as_u16(), 429 | 502..=504) && outcome.is_ok() => {
+                None if matches!(status.as_u16(), 429 | 502 | 503) && outcome.is_ok() => {
                     let advice = "if that lasts, lower Import/MaxRequestsPerSecond";
                     return Err(Fault::new(
                         Reason::Overloaded,
@@ -140,7 +143,9 @@ impl Client {
             Fault::new(Reason::AccessRefused, format_args!("cannot use Import/AuthorizationFile: {cause}"))
         };
         let text = tokio::fs::read_to_string(path).await.map_err(|error| unusable(&error))?;
-        let (text, has_scheme) = (clean(&text), clean(&text).contains(' '));
+        let named = clean(&text).split_once(':').filter(|(name, _)| name.eq_ignore_ascii_case(AUTHORIZATION.as_str()));
+        let text = clean(named.map_or(&text, |(_, value)| value));
+        let has_scheme = text.contains(' ');
         let header = HeaderValue::try_from(if has_scheme { text.to_owned() } else { format!("Bearer {text}") });
         let mut header = header.map_err(|error| unusable(&error))?;
         header.set_sensitive(true);

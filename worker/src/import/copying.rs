@@ -8,17 +8,19 @@ use reqwest::StatusCode;
 
 use super::{
     Import, Progress,
+    client::Answer,
     row::{Row, sagas_of},
 };
 use crate::{
     message::{Entry, record::Record, time::Ticks},
-    monitor::Fault,
+    monitor::{Fault, Reason, unless},
     pipeline::BATCH_BYTES,
     search::retention::Start,
     store::Deadline,
 };
 
 const BODIES_AT_ONCE: usize = 4;
+pub const TOO_SLOW: &str = "the other instance does not give it in time";
 
 impl Import {
     /// Returns how many it has stored. It asks for no body of a message that is stored already, or is not to be.
@@ -62,11 +64,12 @@ impl Import {
 
     async fn copy_batch(&self, mut batch: Vec<(&Row, Entry)>, progress: &mut Progress) -> Result<i64, Fault> {
         let records = batch.iter_mut().filter_map(|(row, entry)| Some((*row, entry.record_mut()?)));
-        let wanted = records.filter(|(_, record)| self.kept_size(record) > 0);
+        let keeps_bodies = self.keeping.bodies != BodyStorageType::None;
+        let wanted = records.filter(|(_, record)| keeps_bodies && record.body_size > 0);
         let fetches: Vec<_> = wanted.map(|(row, record)| self.fetch_body(row, record)).collect();
         let missing: Vec<_> = stream::iter(fetches).buffered(BODIES_AT_ONCE).try_collect().await?;
         if missing.iter().any(Option::is_some) {
-            // What is stored without its body stays so, and an instance that fails altogether may recover.
+            // What is stored without its body stays so, and a proxy may have said 404 for an instance that is down.
             self.total().await?;
         }
         let (count, entries) = (batch.len(), batch.into_iter().map(|(_, entry)| entry).collect());
@@ -77,12 +80,29 @@ impl Import {
         Ok((count - failed.len()) as i64)
     }
 
+    /// Gets a body or a saga, which is `None` if that takes too long. A failure is put down to it only if it comes
+    /// again after the other instance has shown that it works.
+    pub(super) async fn get_one(&self, path: &[&str]) -> Result<Option<Answer>, Fault> {
+        let mut answer = None;
+        for _ in 0..2 {
+            answer = unless(Reason::Timeout, self.client.get(path, &[]).await)?;
+            if answer.as_ref().is_some_and(|answer| !answer.status.is_server_error()) {
+                break;
+            }
+            self.total().await?;
+        }
+        Ok(answer)
+    }
+
     /// Returns what is wrong with the body, if anything is.
     async fn fetch_body(&self, row: &Row, record: &mut Record) -> Result<Option<String>, Fault> {
         let wrong =
             |cause: &str| Some(format!("the body of {:.200}: {cause}", row.message_id.as_deref().unwrap_or("")));
         let Some(id) = row.body_id() else { return Ok(wrong("its row has no address for it")) };
-        let answer = self.client.get(&["messages", id, "body"], &[]).await?;
+        if self.kept_size(record) == 0 {
+            return Ok(wrong(&format!("it has {} bytes, which is more than MaxBodySizeToStore", record.body_size)));
+        }
+        let Some(answer) = self.get_one(&["messages", id, "body"]).await? else { return Ok(wrong(TOO_SLOW)) };
         let body = answer.content.filter(|body| (1..=self.keeping.max_body_size).contains(&body.len()));
         Ok(match (answer.status, body) {
             (StatusCode::OK, Some(body)) => {

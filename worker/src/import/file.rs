@@ -29,7 +29,7 @@ const MOST_NAMED: u64 = 100;
 pub struct Tally {
     /// The messages that are stored, or were already.
     pub imported: u64,
-    /// Of those, how many had a body that the file lacks.
+    /// Of those, how many had a body that the file lacks, or that is not kept here.
     pub without_body: u64,
     pub past_retention: u64,
     pub bad_lines: u64,
@@ -46,7 +46,10 @@ pub async fn import(path: &Path, writer: Writer, keeping: &Keeping) -> io::Resul
         (batch, lines) = tokio::task::spawn_blocking(move || (lines.next_few(), lines)).await?;
         if batch.is_empty() {
             bar.finish_and_clear();
-            return Ok(tally);
+            let unread = |error: io::Error| {
+                io::Error::other(format!("only the lines before {} are imported: {error}", lines.number))
+            };
+            return lines.failure.map_or(Ok(tally), |error| Err(unread(error)));
         }
         let (now, mut entries) = (Ticks::now(), Vec::new());
         for (line, row) in batch {
@@ -66,11 +69,14 @@ pub async fn import(path: &Path, writer: Writer, keeping: &Keeping) -> io::Resul
                 }
             }
         }
-        writer.write_with_bodies(entries, keeping).await;
+        for id in writer.write_with_bodies(entries, keeping).await {
+            (tally.imported, tally.bad_lines) = (tally.imported.saturating_sub(1), tally.bad_lines + 1);
+            bar.suspend(|| tracing::warn!("the database refuses a message, which is now the failed import {id}"));
+        }
     }
 }
 
-/// Also says whether the row lacks its body.
+/// Also says whether it is without its body.
 fn entry_of(mut row: Row, keeping: &Keeping, now: Ticks) -> Result<(Entry, bool), String> {
     let body = row.take_body().map_err(|_| "its body_base64 is not base64")?;
     let mut entry = row.entry(keeping, now);
@@ -79,10 +85,10 @@ fn entry_of(mut row: Row, keeping: &Keeping, now: Ticks) -> Result<(Entry, bool)
         Entry::Failed(failure) => return Err(failure.unusable.to_string()),
         Entry::Saga(..) => return Err("it is a saga update".into()),
     };
-    let lacks_body = body.is_none() && record.body_size > 0;
     record.body_size = body.as_ref().map_or(record.body_size, |body| body.len() as u64);
     record.body = body
         .filter(|body| keeping.bodies != BodyStorageType::None && (1..=keeping.max_body_size).contains(&body.len()));
+    let lacks_body = record.body.is_none() && record.body_size > 0;
     Ok((entry, lacks_body))
 }
 
@@ -91,6 +97,7 @@ struct Lines {
     /// `None` once it cannot be read any further.
     text: Option<Box<dyn BufRead + Send>>,
     number: u64,
+    failure: Option<io::Error>,
 }
 
 impl Lines {
@@ -99,7 +106,7 @@ impl Lines {
         let is_packed = file.fill_buf()?.starts_with(&GZIP);
         let bytes: Box<dyn Read + Send> = if is_packed { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
         let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
-        Ok(Self { text: Some(Box::new(BufReader::new(text))), number: 0 })
+        Ok(Self { text: Some(Box::new(BufReader::new(text))), number: 0, failure: None })
     }
 
     /// There are none at the end.
@@ -109,8 +116,7 @@ impl Lines {
             && let Some(text) = &mut self.text
         {
             self.number += 1;
-            let (length, row) = read_line(text)
-                .unwrap_or_else(|error| (0, Some(Err(format!("the rest of the file cannot be read: {error}")))));
+            let (length, row) = read_line(text).map_err(|error| self.failure = Some(error)).unwrap_or((0, None));
             self.text.take_if(|_| length == 0);
             // A bad line takes memory too, however short it is.
             bytes += row.as_ref().map_or(0, |_| length.max(size_of::<Row>()));

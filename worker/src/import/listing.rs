@@ -20,6 +20,8 @@ use crate::{
 const FIRST_WITH_TIME_RANGES: Version = (6, 6);
 /// The oldest storage cuts a page at 1,024 rows, and every version builds it in memory.
 const PAGE_SIZE: i64 = 500;
+/// A page that is shorter than this lacks rows for another reason than its size.
+const LEAST_CUT: i64 = 100;
 const MOST_PASSES: i64 = 3;
 /// Bounds the stored progress. Past it, a row that comes twice is counted twice.
 const MOST_TIED: usize = 20_000;
@@ -55,7 +57,9 @@ impl Import {
         }
         // Only a search lists system messages, and that `*` matches all is not promised.
         let [with, without] = [true, false].map(|with| window(0, Ticks::MAX.count(), with, 0));
-        let with_system_messages = self.count("messages2", &with).await? >= self.count("messages2", &without).await?;
+        let (with, without) = (self.count("messages2", &with).await?, self.count("messages2", &without).await?);
+        let with_system_messages = with >= without;
+        progress.needs_pages = !with_system_messages && without < Some(progress.total);
         Ok(Stage::Window { before: Ticks::MAX.count(), span: (Ticks::MAX - Ticks::now()).0, with_system_messages })
     }
 
@@ -79,7 +83,7 @@ impl Import {
         if count > 0 {
             let page = self.page("messages2", &window(from, before, with_system_messages, count)).await?;
             if span > 1 && page.as_ref().is_none_or(|page| page.length < page.total) {
-                progress.page_size = page.map_or(count / 2, |page| page.length).max(1);
+                progress.page_size = page.map_or(count / 2, |page| page.length.max(LEAST_CUT)).max(1);
                 return Ok(next(before, span / 2));
             }
             let rows = page.map(|page| page.rows).unwrap_or_default();
@@ -89,9 +93,15 @@ impl Import {
             let own = rows.iter().filter(is_own).count() as i64;
             self.copy_rows(&rows, progress).await?;
             progress.read += own;
+            // What made a page short may have been one odd row.
+            progress.page_size = (progress.page_size + progress.page_size / 8 + 1).min(PAGE_SIZE);
         }
         match from {
-            0 => self.after_listing(Some(Pass { is_of_untimed: true, ..Pass::default() }), progress).await,
+            // Whatever the counts say, as messages that have expired since they were read hide those that were not.
+            0 => {
+                progress.page_size = PAGE_SIZE;
+                Ok(Stage::Pages(Pass { is_of_untimed: !progress.needs_pages, ..Pass::default() }))
+            }
             _ => Ok(next(
                 from,
                 span.saturating_mul(if count == 0 { 4 } else { (progress.page_size / count).clamp(1, 2) }),
@@ -111,7 +121,8 @@ impl Import {
         let page = self.page("messages", &parameters).await?;
         // The offset goes by the size that was asked for, so a page that is cut short would skip rows.
         let smaller = match &page {
-            Some(page) => Some(page.length).filter(|&length| length < size && pass.pages * size + length < page.total),
+            Some(page) => Some(page.length)
+                .filter(|&length| (LEAST_CUT..size).contains(&length) && pass.pages * size + length < page.total),
             None => Some(size / 4),
         };
         if let Some(smaller) = smaller.filter(|&smaller| smaller > 0) {

@@ -60,7 +60,7 @@ pub struct Import {
 impl Import {
     /// Nothing connects yet.
     pub fn new(url: Url, settings: &ImportSettings, writer: Writer, keeping: Keeping) -> anyhow::Result<Self> {
-        let id = progress::id(&url, &settings.repeat);
+        let id = format!("{}{}", progress::PREFIX, auditorium_contract::import::id(&url, &settings.repeat));
         Ok(Self { client: Client::new(url, settings)?, writer: Writer { outbox: None, ..writer }, keeping, id })
     }
 

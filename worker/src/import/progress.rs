@@ -4,11 +4,9 @@ use std::time::Duration;
 
 use mongodb::bson::doc;
 use serde::{Deserialize, Serialize};
-use url::Url;
 
 use super::Import;
 use crate::{
-    message::ids::deterministic_guid,
     monitor::{Fault, Reason},
     store::collection::META,
 };
@@ -16,9 +14,8 @@ use crate::{
 /// The log has them all.
 const MOST_LISTED: usize = 100;
 
-pub fn id(url: &Url, repeat: &str) -> String {
-    format!("import/{}", deterministic_guid(&[url.as_str(), " ", repeat]))
-}
+/// Before an import's id, in the names of what it stores.
+pub const PREFIX: &str = "import/";
 
 /// What comes next. Times are in ticks.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -58,6 +55,8 @@ pub struct Progress {
     pub stage: Stage,
     /// The most rows that the other instance is asked for at once.
     pub page_size: i64,
+    /// It has system messages that its windows of time leave out.
+    pub needs_pages: bool,
     /// How many messages it has.
     pub total: i64,
     /// How many of them have been read.
@@ -121,6 +120,6 @@ impl Import {
             metrics.import_messages.with_label_values(&[part]).set(count);
         }
         let left = if progress.stage == Stage::Done { 0 } else { progress.seconds_left.unwrap_or(-1) };
-        metrics.import_remaining.with_label_values::<&str>(&[]).set(left);
+        metrics.import_remaining.with_label_values(&[self.id.trim_start_matches(PREFIX)]).set(left);
     }
 }

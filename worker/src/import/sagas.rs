@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json, value::RawValue};
 use uuid::Uuid;
 
-use super::{Import, Progress, client::Version, progress::Stage};
+use super::{Import, Progress, client::Version, copying::TOO_SLOW, progress::Stage};
 use crate::{
     message::{Entry, QueueMessage, headers::name, saga_update, time::Ticks},
     monitor::Fault,
@@ -54,7 +54,11 @@ impl Import {
     }
 
     async fn copy_saga(&self, id: &str, progress: &mut Progress) -> Result<(), Fault> {
-        let answer = self.client.get(&["sagas", id], &[]).await?;
+        let mut note = |cause: &str| progress.note_missing(1, format!("the history of saga {id}: {cause}"));
+        let Some(answer) = self.get_one(&["sagas", id]).await? else {
+            note(TOO_SLOW);
+            return Ok(());
+        };
         let read =
             |content| serde_json::from_slice::<Option<History>>(content).map_err(|_| "it cannot be read".to_owned());
         let history = match (answer.status, answer.content.as_deref()) {
@@ -62,10 +66,9 @@ impl Import {
             (StatusCode::NO_CONTENT | StatusCode::NOT_FOUND, _) | (StatusCode::OK, Some([])) => Ok(None),
             (StatusCode::OK, Some(content)) => read(content),
             (StatusCode::OK, None) => Err("it is too large".into()),
-            (status, _) => self.total().await.map(|_| Err(format!("the other instance answered {status}")))?,
+            (status, _) => Err(format!("the other instance answered {status}")),
         };
-        let history =
-            history.inspect_err(|cause| progress.note_missing(1, format!("the history of saga {id}: {cause}")));
+        let history = history.inspect_err(|cause| note(cause));
         let Ok(Some(History { saga_type, changes })) = history else { return Ok(()) };
         for changes in changes.chunks(CHANGES_AT_ONCE) {
             let (now, mut entries) = (Ticks::now(), Vec::new());

@@ -53,7 +53,7 @@ pub fn set_expiry(entry: &mut Entry, retention: &Retention, start: Start, now: T
                 None => audit.record.discard(),
             }
         }
-        // A change is kept for as long as the message that caused it.
+        // A change goes by what it tells of the message that caused it.
         Entry::Saga(snapshot, _) => {
             let [types, endpoint] = snapshot.change.cause();
             let kept_for = retention.of(&labels::types(types), endpoint.trim());
@@ -89,12 +89,17 @@ impl Application {
         Ok(Self { retention: read().ok_or_else(damaged)?, at: Ticks::new(at) })
     }
 
-    /// A record's new expiry, unless it is to go now.
-    pub(crate) fn expiry_of(&self, record: &Record, fields: &Fields) -> Option<Ticks> {
-        self.expiry(record.expires_at, fields.processed_at, of_record(&self.retention, record, fields))
+    /// The new expiry of a record that was stored no later than `stored_by`, unless it is to go now.
+    pub(crate) fn expiry_of(&self, record: &Record, stored_by: Ticks) -> Option<Ticks> {
+        let fields = Fields::of(record);
+        self.expiry(record.expires_at, fields.processed_at, of_record(&self.retention, record, &fields), stored_by)
     }
 
-    fn expiry(&self, old: Ticks, processed: Ticks, kept_for: Duration) -> Option<Ticks> {
+    fn expiry(&self, old: Ticks, processed: Ticks, kept_for: Duration, stored_by: Ticks) -> Option<Ticks> {
+        // It has been stored with this retention since that was asked for, and so no dry run has counted it.
+        if (self.at.after(kept_for)..stored_by.after(kept_for)).contains(&old) {
+            return Some(old);
+        }
         let new = stored(processed.min(self.at).after(kept_for));
         // One that has this retention already differs by the time that it spent in the queue.
         let is_about_right = (new.before(kept_for / 24)..=new.after(kept_for / 24)).contains(&old);
@@ -133,10 +138,15 @@ mod tests {
         let at = Ticks::parse("2031-04-09T00:00:00Z").unwrap();
         let day = |days: i64| Ticks::new(at.count() + days * Ticks::PER_DAY);
         let application = Application { retention: Retention::default(), at };
-        let expiry = |old, processed, days| application.expiry(day(old), day(processed), DAY * days);
+        let expiry = |old, processed, days| application.expiry(day(old), day(processed), DAY * days, at);
         assert_eq!([expiry(4, -3, 30), expiry(4, -3, 5), expiry(4, -3, 3)], [Some(day(27)), Some(day(2)), None]);
         assert_eq!([expiry(0, -7, 30), expiry(7, 900, 2), expiry(7, 900, 0)], [None, Some(day(2)), None]);
         assert_eq!([expiry(46, -3, 48), expiry(48, -3, 48)], [Some(day(46)), Some(day(45))]);
+        let within_two_days = |old, processed| application.expiry(day(old), day(processed), DAY * 2, day(2));
+        assert_eq!(
+            [within_two_days(3, -5), within_two_days(3, 1), within_two_days(9, -5)],
+            [Some(day(3)), Some(day(3)), None]
+        );
     }
 
     #[test]

@@ -2,7 +2,14 @@
 
 use auditorium_split::Number;
 
-use super::{checks::Check, labels, language::Expression, terms::Term, text, tokens::has_phrase};
+use super::{
+    checks::{self, Check},
+    labels,
+    language::{Condition, Expression},
+    terms::Term,
+    text,
+    tokens::has_phrase,
+};
 use crate::message::{
     fields::{Fields, Status},
     record::Record,
@@ -19,8 +26,22 @@ pub fn matches(expression: &Expression, record: &Record, can_answer: fn(&Express
         Expression::All(parts) => each(parts, false),
         Expression::Any(parts) => each(parts, true),
         Expression::Not(inner) => matches(inner, record, can_answer).map(|holds| !holds),
-        clause => can_answer(clause).then(|| holds(clause, record, &Fields::of(record))),
+        clause => {
+            let fields = Fields::of(record);
+            (can_answer(clause) && has_field(clause, record, &fields)).then(|| holds(clause, record, &fields))
+        }
     }
+}
+
+fn has_field(clause: &Expression, record: &Record, fields: &Fields) -> bool {
+    let presence = match clause {
+        Expression::Name(label, _) => return !labels::of(record, fields)[*label as usize].is_empty(),
+        Expression::Id(kind, _) => return !checks::ids(record, *kind).is_empty(),
+        Expression::Header(name, _) => Expression::Header(name.clone(), Condition::Exists),
+        Expression::Body(path, _) => Expression::Body(path.clone(), Condition::Exists),
+        _ => return true,
+    };
+    Check::new(&presence).is_passed_by(record)
 }
 
 fn holds(clause: &Expression, record: &Record, fields: &Fields) -> bool {
@@ -57,6 +78,10 @@ mod tests {
             ("acme -babbage", Some(true)),
             ("lovelace endpoint:billing", Some(false)),
             ("lovelace -header.Region:north", None),
+            ("lovelace -body.Name:charles -endpoint:billing", Some(true)),
+            ("lovelace -body.Tenant:acme", None),
+            ("lovelace -type:Paid", None),
+            ("lovelace -conversation:c1", None),
             ("babbage -header.Region:north", Some(false)),
             ("lovelace OR header.Region:north", Some(true)),
             ("babbage OR header.Region:north", None),

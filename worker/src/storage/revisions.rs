@@ -2,7 +2,7 @@
 //!
 //! The engine deals with the records. One worker at a time goes through what has no index, and notes what is done.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, time::Duration};
 
 use auditorium_contract::choice::SearchEngine;
 use tokio::time::{Instant, sleep};
@@ -17,6 +17,8 @@ use crate::{
 };
 
 const ROUNDS_IN_A_LEASE: u32 = 10;
+/// An erasure needs its own hashes, so they must outlast it through any outage.
+const LEAST_REMEMBERED: Duration = Duration::from_hours(30 * 24);
 
 impl Storage {
     /// Why what is stored cannot be revised at present, if it cannot.
@@ -36,9 +38,16 @@ impl Storage {
         Ok(self.coverage.gap().await?.or(self.engine.gap().await?).map(|gap| gap.message))
     }
 
+    /// Whether an erasure must wait for a retention that is being applied. That copies bodies, and an erasure would
+    /// leave the copies behind. The engines without segments also do one thing at a time.
+    pub(crate) async fn is_too_busy_to_erase(&self) -> Result<bool, Fault> {
+        let is_exclusive = self.blobs.is_some() || self.engine.writes_as() != SearchEngine::Worker;
+        Ok(is_exclusive && self.store.last_application().await?.is_some_and(|last| !last.is_done))
+    }
+
     /// Returns once it is sure to be carried out. An erasure's messages are `chosen`.
     pub(crate) async fn accept(&self, revision: Revision, chosen: &[(i64, StorageKey)]) -> Result<Revision, Fault> {
-        let remembered_until = Ticks::new(revision.accepted_at).after(self.retention.longest());
+        let remembered_until = Ticks::new(revision.accepted_at).after(self.retention.longest().max(LEAST_REMEMBERED));
         self.store.prepare_to_erase(chosen.iter().map(|(_, key)| key.parts().0).max().unwrap_or_default()).await?;
         let revision = Revision { remembered_until: remembered_until.count(), ..revision };
         let revision = self.store.accept(revision, chosen).await?;

@@ -103,8 +103,7 @@ impl Storage {
     async fn apply_to(&self, changes: &[StoredChange], application: &Application) -> Result<u64, Fault> {
         let (mut due, mut changed) = (Vec::new(), Vec::new());
         for change in changes {
-            let record = as_record(change);
-            match application.expiry_of(&record, &Fields::of(&record)) {
+            match application.expiry_of(&as_record(change), Ticks::now()) {
                 None => due.push(&change.id),
                 Some(expiry) => changed.extend((expiry != change.expires_at).then_some((&change.id, expiry))),
             }

@@ -27,7 +27,7 @@ async fn an_export_gives_the_same_store_however_it_was_saved_and_a_bad_line_cost
     let messages = [
         message("text").with("Own.Name", "Björk 注文").with_body("Åsa\r\n注文"),
         message("binary").with_body([0, 159, 146, 150]),
-        message("system").with("ControlMessage", "True"),
+        message("system").without("EnclosedMessageTypes").with("ControlMessage", "True"),
         message("no id").without("MessageId"),
         message("no id and no body").without("MessageId").with_body(""),
     ];
@@ -60,6 +60,10 @@ async fn an_export_gives_the_same_store_however_it_was_saved_and_a_bad_line_cost
         assert!(log.contains(named), "{named}: {log}");
     }
     assert_eq!(everything(&rig.worker(&[]).await).await, expected);
+
+    let packed = gzip(text.as_bytes());
+    let (has_succeeded, _, log) = import(&rig, &packed[..packed.len() - 30]).await;
+    assert!(!has_succeeded && log.contains("only the lines before "), "{log}");
 
     // Into the store that it came from, it adds nothing: not even what has been erased since.
     source.api.erased(&source.api.erase("id:text", 1).await).await;

@@ -43,7 +43,7 @@ async fn another_auditorium_is_copied_whole_through_a_kill_and_nothing_is_sent()
     let saga = samples().into_iter().find(|sample| sample["kind"] == "saga").unwrap();
     let saga_id = saga["expected"]["saga_id"].as_str().unwrap();
     let odd = [
-        Message::good("system").with("ControlMessage", "True"),
+        Message::good("system").without("EnclosedMessageTypes").with("ControlMessage", "True"),
         Message::good("untimed").without("TimeSent"),
         Message::good("unstarted").without("ProcessingStarted"),
         Message::good("unended").without("ProcessingEnded"),

@@ -109,3 +109,29 @@ async fn the_load_is_limited_and_counts_that_differ_fail_the_import() {
         assert!(*at >= began + Duration::from_millis(100) * number);
     }
 }
+
+#[tokio::test]
+async fn a_failure_that_passes_costs_nothing_and_what_cannot_be_had_is_named_and_holds_up_nothing() {
+    let mut messages = messages(2);
+    messages[0].headers.insert("NServiceBus.InvokedSagas".into(), format!("Shop.Saga:{SAGA}"));
+    messages[1].body = vec![b'x'; 200_000];
+    let sagas = [(SAGA.into(), json!("too slow"))].into();
+    let contents = Contents { version: "5.11.11", messages, sagas, failing_bodies: 5, ..Contents::default() };
+    let (old, rig) = (OldInstance::start(contents).await, Rig::new().await);
+    let (has_succeeded, summary, log) = run(&rig, &["--import-from", &old.url], &[FAST]).await;
+    let expected = format!(
+        "the body of m #1?: it has 200000 bytes, which is more than MaxBodySizeToStore; \
+         the history of saga {SAGA}: the other instance answered 504 Gateway Timeout"
+    );
+    assert!(has_succeeded && summary["stored"] == 2 && summary["first_missing"] == expected, "{log}");
+}
+
+#[tokio::test]
+async fn a_row_that_no_window_lists_does_not_keep_the_pages_small() {
+    let messages = messages(1500).into_iter().map(|message| message.with_body("")).collect();
+    let contents = Contents { version: "6.19.2", messages, unlisted: Some("m #1490?".into()), ..Contents::default() };
+    let (old, rig) = (OldInstance::start(contents).await, Rig::new().await);
+    let (_, summary, log) = run(&rig, &["--import-from", &old.url], &[FAST]).await;
+    let requests = old.contents.lock().unwrap().requests.len();
+    assert!(summary["stored"] == 1499 && requests < 600, "{requests} requests: {log}");
+}

@@ -57,7 +57,7 @@ pub async fn apply(call: &Call) -> Answer {
         )));
     }
     if storage.store.last_application().await?.is_some_and(|last| !last.is_done) {
-        return Err(Refusal::Conflict("a retention is being applied; /api/storage shows when that is done".into()));
+        return Err(Refusal::Conflict(revising::APPLYING.into()));
     }
     let revision =
         Revision { retention: Some(applies.to_string()), ..revising::by_caller(call, matched, application.at) };

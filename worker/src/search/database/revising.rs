@@ -2,7 +2,7 @@
 
 use super::DatabaseEngine;
 use crate::{
-    message::{fields::Fields, record::Record, time::Ticks},
+    message::{record::Record, time::Ticks},
     monitor::Fault,
     search::{rereading::Progress, retention::Application},
     store::revisions::Revision,
@@ -28,7 +28,7 @@ impl DatabaseEngine {
         while let Some(portion) = reader.next().await? {
             let (mut due, mut changed) = (Vec::new(), Vec::new());
             for record in portion.records {
-                match application.expiry_of(&record, &Fields::of(&record)) {
+                match application.expiry_of(&record, Ticks::now()) {
                     None => due.push(record.key),
                     Some(expires_at) if expires_at == record.expires_at => {}
                     Some(expires_at) => changed.push(Record { expires_at, ..record }),

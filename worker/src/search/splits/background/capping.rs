@@ -92,7 +92,8 @@ impl SplitEngine {
         if self.seal(state, &Sources::Evicted(evicted), &manifest).await? {
             tracing::info!(messages, %stored_until, "deleted the oldest messages, to stay under MaxStorageSize");
             self.monitor.metrics.messages_evicted.inc_by(messages as u64);
-            self.ledger.amend(&[], &[Update::EvictedUntil(until.count())]).await;
+            let cap = self.sealing.cap.unwrap_or_default().cast_signed();
+            self.ledger.amend(&[], &[Update::EvictedUntil(until.count()), Update::EvictedFor(cap)]).await;
             self.archive.purge().await?;
         }
         Ok(())

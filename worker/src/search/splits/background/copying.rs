@@ -10,7 +10,7 @@ use super::{
     segment_writer::{SegmentWriter, unwritable},
 };
 use crate::{
-    message::{blob::BlobRange, fields::Fields, ids::StorageKey, record::Record, time::Ticks},
+    message::{blob::BlobRange, ids::StorageKey, record::Record, time::Ticks},
     monitor::{Fault, Reason, unless},
     search::{
         retention::Application,
@@ -99,8 +99,8 @@ impl SplitEngine {
             return Ok(scan.lost());
         };
         // A first pass finds the groups, and each of those takes another.
-        let expiry_of =
-            |record: &Record| application.expiry_of(record, &Fields::of(record)).filter(|it| *it > expired_by);
+        let stored_by = Ticks::new(segments.iter().map(|listed| listed.stored[1]).max().unwrap_or_default());
+        let expiry_of = |record: &Record| application.expiry_of(record, stored_by).filter(|it| *it > expired_by);
         let (mut scan, mut expiries) = (MergedScan::new(segments).await?, Vec::new());
         while let Some(records) = self.next_unerased(&mut scan, writer).await? {
             for record in &records {
@@ -111,18 +111,21 @@ impl SplitEngine {
             }
         }
         for group in self.sealing.groups(expiries, Ticks::now()) {
-            self.copy_group(segments, &group, &expiry_of, writer).await?;
+            if self.copy_group(segments, &group, &expiry_of, writer).await? != scan.lost() {
+                return Err(unwritable("two readings of a segment differ"));
+            }
         }
         Ok(scan.lost())
     }
 
+    /// Returns how many records were damaged.
     async fn copy_group(
         &self,
         segments: &[Listed],
         group: &ExpiryGroup,
         expiry_of: &(impl Fn(&Record) -> Option<Ticks> + Sync),
         writer: &mut SegmentWriter<'_>,
-    ) -> Result<(), Fault> {
+    ) -> Result<usize, Fault> {
         writer.begin_group(group).await?;
         let mut scan = MergedScan::new(segments).await?;
         while let Some(records) = self.next_unerased(&mut scan, writer).await? {
@@ -132,7 +135,7 @@ impl SplitEngine {
             writer.left_bodies.extend(self.records.move_bodies(&mut own).await?);
             self.copy_with_bodies(own, writer).await?;
         }
-        Ok(())
+        Ok(scan.lost())
     }
 
     async fn next_unerased(

@@ -8,7 +8,7 @@ use twox_hash::XxHash3_64;
 
 use super::{
     filtering::FilterSources,
-    policy::{SealingPolicy, stored_at},
+    policy::{SealingPolicy, last_stored, stored_at},
     usage::{self, young_bytes},
 };
 use crate::{
@@ -68,7 +68,7 @@ impl Sources {
 
     /// About when their first and their last record were stored.
     pub fn stored(&self, policy: &SealingPolicy) -> [i64; 2] {
-        let of_splits = self.splits().iter().map(|split| stored_at(split, &policy.retention));
+        let of_splits = self.splits().iter().map(|split| last_stored(split, &policy.retention, Ticks::now()));
         let times: Vec<_> = of_splits.chain(self.listed().into_iter().flat_map(|listed| listed.stored)).collect();
         [times.iter().min(), times.iter().max()].map(|time| time.copied().unwrap_or_default())
     }

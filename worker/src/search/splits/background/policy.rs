@@ -48,6 +48,12 @@ pub fn stored_at(split: &SplitMetadata, retention: &Retention) -> i64 {
     split.indexed_at.filter(|_| !split.rebuilt).map_or(by_expiry, |indexed_at| indexed_at.max(by_expiry))
 }
 
+/// The same, for what goes by age. An expiry misleads by years if there is a long rule, or if the retention has changed.
+pub fn last_stored(split: &SplitMetadata, retention: &Retention, now: Ticks) -> i64 {
+    let estimate = || stored_at(split, retention).max(split.sent[1]).min(now.count());
+    split.indexed_at.filter(|_| !split.rebuilt).unwrap_or_else(estimate)
+}
+
 fn width(retention: Duration) -> i64 {
     (TimeSpan::from(retention).0 / PERIODS).max(1)
 }
@@ -135,6 +141,18 @@ pub mod tests {
     /// A segment takes 1,000 rows.
     pub fn policy() -> SealingPolicy {
         SealingPolicy { after: HOUR, retention: Retention::of_all(HOUR * 24 * 24), cap: None, memory: 460_000 }
+    }
+
+    #[test]
+    fn neither_a_long_rule_nor_a_shortened_retention_changes_the_age_of_a_split() {
+        let (mut retention, now) = (policy().retention, Ticks::now());
+        retention.rules = read_rules(r#"[{"endpoint": "b", "retention": "7y"}]"#, &(HOUR..=Duration::MAX)).unwrap();
+        let stored = now.before(HOUR);
+        let (sent, expiry) = ([stored.count(); 2], [stored.after(retention.usual).count(); 2]);
+        let split = SplitMetadata { rebuilt: true, sent, expiry, ..SplitMetadata::empty("s", 1) };
+        assert_eq!(last_stored(&split, &retention, now), stored.count());
+        let indexed = SplitMetadata { rebuilt: false, indexed_at: Some(stored.count()), ..split };
+        assert_eq!(last_stored(&indexed, &Retention::of_all(HOUR), now), stored.count());
     }
 
     #[test]

@@ -17,8 +17,11 @@ use crate::{
 const YOUNG_SHARES: [f64; 2] = [0.04, 0.15];
 /// The oldest messages go above this share, which leaves room for what is being written and deleted.
 const FULL: f64 = 0.9;
-/// Below this share, the cap has evidently been raised.
-const NEARLY_FULL: f64 = 0.7;
+/// MongoDB reuses freed room only after two checkpoints. So what it gets in this time counts twice, up to this share.
+const UNTIL_REUSE: Duration = Duration::from_secs(150);
+const MOST_AWAITING_REUSE: f64 = 0.3;
+/// Below this share, less has evidently come or been kept since the last eviction.
+const NEARLY_FULL: f64 = 0.45;
 /// For a split of the first release, which does not say.
 const USUAL_RECORD: u64 = 1500;
 const MOST_EVICTED: usize = 32;
@@ -62,7 +65,11 @@ fn all_young_bytes(Planner { manifest, now, .. }: Planner) -> u64 {
 /// The share of the cap that is used, with `rest` bytes of other things. No history goes for a backlog of sealing.
 fn fullness(planner: Planner, cap: u64, rest: u64) -> f64 {
     let young = (all_young_bytes(planner) as f64 / cap as f64).min(YOUNG_SHARES[1]);
-    young + (archived(planner).map(Listed::bytes).sum::<u64>() + rest) as f64 / cap as f64
+    let is_new =
+        |it: &&Listed| it.segment.metadata.place == DATABASE && it.stored[0] > planner.now.before(UNTIL_REUSE).count();
+    let new_bytes: u64 = archived(planner).filter(is_new).map(|it| it.segment.metadata.bytes).sum();
+    let awaiting_reuse = (new_bytes as f64 / cap as f64).min(MOST_AWAITING_REUSE);
+    young + awaiting_reuse + (archived(planner).map(Listed::bytes).sum::<u64>() + rest) as f64 / cap as f64
 }
 
 pub fn is_full(planner: Planner, rest: u64) -> bool {
@@ -72,7 +79,8 @@ pub fn is_full(planner: Planner, rest: u64) -> bool {
 /// Whether the cap, and not the retention, decides what is kept.
 pub fn is_capped(planner: Planner, rest: u64) -> bool {
     let has_evicted = planner.manifest.evicted_until > planner.now.count();
-    has_evicted && planner.policy.cap.is_some_and(|cap| fullness(planner, cap, rest) > NEARLY_FULL)
+    let unraised = planner.policy.cap.filter(|cap| cap.cast_signed() <= planner.manifest.evicted_for);
+    has_evicted && unraised.is_some_and(|cap| fullness(planner, cap, rest) > NEARLY_FULL)
 }
 
 /// The segments that have to go, the first stored first.

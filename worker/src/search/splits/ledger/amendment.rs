@@ -61,4 +61,5 @@ pub enum Update {
     RemoveRevision(i64),
     /// Never lowers it.
     EvictedUntil(i64),
+    EvictedFor(i64),
 }

@@ -126,6 +126,8 @@ pub struct Manifest {
     pub revisions: BTreeMap<String, RevisionEntry>,
     /// Messages were deleted for the cap that would have been kept until then, in ticks.
     pub evicted_until: i64,
+    /// The cap for which the last of them were deleted.
+    pub evicted_for: i64,
 }
 
 fn values<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Arc<[SplitMetadata]>, D::Error> {

@@ -89,6 +89,7 @@ fn change(manifest: &mut Manifest, change: Update) {
         }
         Update::RemoveRevision(number) => drop(manifest.revisions.remove(&number.to_string())),
         Update::EvictedUntil(until) => manifest.evicted_until = manifest.evicted_until.max(until),
+        Update::EvictedFor(cap) => manifest.evicted_for = cap,
     }
     manifest.splits = splits.into();
 }

@@ -71,6 +71,7 @@ pub fn update(changes: &[Update]) -> Document {
             Update::Ready(number, through) => set.insert(format!("revisions.n{number}.through"), through),
             Update::RemoveRevision(number) => unset.insert(format!("revisions.n{number}"), ""),
             Update::EvictedUntil(until) => raise.insert("evicted_until", until),
+            Update::EvictedFor(cap) => set.insert("evicted_for", cap),
         };
     }
     if changes.is_empty() {
