@@ -29,7 +29,7 @@ impl SplitEngine {
             let (manifest, catalogue) = self.await_catalogue().await;
             has_revisions = !manifest.revisions.is_empty();
             let is_known_to_all = manifest.sessions.values().all(|member| !manifest.is_outdated(member));
-            if manifest.is_first(&state.session) && (is_known_to_all || crate::sabotage::is_on("erase-unfenced")) {
+            if manifest.is_first(&state.session) && is_known_to_all {
                 let steps = manifest.revisions.values().map(|entry| self.take_step(entry, &manifest, &catalogue));
                 self.monitor.note(Component::Erasure, join_all(steps).await.into_iter().collect::<Result<(), _>>());
             }

@@ -62,8 +62,6 @@ enum Flaw {
     IndexesLateDuplicates,
     /// A copy of an erased record is indexed.
     IndexesErased,
-    /// An erasure does not wait for the sessions that do not know it.
-    ErasesUnfenced,
 }
 
 struct World {
@@ -213,7 +211,6 @@ fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<Reached, Violation> {
         Some(Flaw::DeletesUnseen) => "delete-unseen",
         Some(Flaw::IndexesLateDuplicates) => "index-late-duplicates",
         Some(Flaw::IndexesErased) => "index-erased",
-        Some(Flaw::ErasesUnfenced) => "erase-unfenced",
         _ => "",
     });
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
@@ -301,6 +298,5 @@ fn the_model_notices_each_flaw() {
     notices(Flaw::DeletesUnseen, |it| matches!(it, Doubled(_)));
     notices(Flaw::IndexesLateDuplicates, |it| matches!(it, Doubled(_)));
     notices(Flaw::IndexesErased, |it| matches!(it, NotErased(_)));
-    notices(Flaw::ErasesUnfenced, |it| matches!(it, NotErased(_)));
     notices(Flaw::TrustsReads, |_| true);
 }

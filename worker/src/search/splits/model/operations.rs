@@ -245,9 +245,13 @@ impl Client {
 #[async_trait]
 impl Records for Client {
     async fn insert(&self, records: &[&Record], batch: BatchId) -> Vec<Outcome> {
+        let waiting = Arc::new(());
         let insert = |record: Arc<Record>| {
+            let waiting = Arc::downgrade(&waiting);
             self.write(move |state| {
-                if state.records.contains_key(&record.key) {
+                // An erasure cannot reach an attempt that lands after its sender has given it up, as the manual says.
+                let is_out_of_reach = waiting.strong_count() == 0 && state.remembered.contains(&record.key);
+                if is_out_of_reach || state.records.contains_key(&record.key) {
                     return Outcome::Duplicate;
                 }
                 Arc::make_mut(&mut state.records).insert(record.key, (record.clone(), Some(batch)));
