@@ -18,11 +18,14 @@ async fn imported(namespace: &Namespace) -> Result<String> {
 #[tokio::test]
 async fn an_instance_imports_another_and_reports_its_cap_and_a_changed_retention() -> Result<()> {
     let (old, new, servers) = tokio::try_join!(namespace("exporting"), namespace("importing"), servers())?;
+    for namespace in [&old, &new] {
+        namespace.apply_connection_strings("audit", servers).await?;
+    }
     let spec = |queue| json!({"transport": {"auditQueue": queue}, "scaling": {"interval": "1s", "maxReplicas": 1}});
     old.apply(&instance(spec("exporting"))).await?;
     old.wait(INSTANCE, "condition=Ready").await?;
-    let (mut publisher, source) =
-        (Publisher::new(&Queue::attach(&servers.rabbit, "exporting").await), old.service("audit").await?);
+    let (queue, source) = (Queue::attach(&servers.rabbit, "exporting").await, old.service("audit").await?);
+    let mut publisher = Publisher::new(&queue);
     publisher.publish(20).await;
     source.api.wait_for(20).await;
 
