@@ -137,7 +137,7 @@ async function main() {
       await open(page, `${root}/status`);
       await page.waitForFunction(() => /Waiting in the queue\s*0/.test(document.body.innerText));
       await shows(region(page, "Ingestion"), /Stored a second\s+[\d,]+.*Workers that ingest\s+1\s+Failed imports\s+2\s+No worker reports/s);
-      await shows(region(page, "What is stored"), new RegExp(`Messages\\s+${given.total.toLocaleString("en")}.*kept for\\s+7d.*Share\\s+Depot.Messages.CratePacked\\s+5,00\\d`, "s"));
+      await shows(region(page, "What is stored"), new RegExp(`Messages\\s+${given.total.toLocaleString("en")}.*Retention\\s+7d.*Share\\s+Depot.Messages.CratePacked\\s+5,00\\d`, "s"));
       await inspect(page, "status");
     },
 

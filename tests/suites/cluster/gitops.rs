@@ -48,7 +48,7 @@ async fn a_misspelt_queue_is_not_healthy_until_it_is_corrected() -> Result<()> {
     gives_reason(&namespace, "Ready", "Suspended").await?;
     assert!(argo_health(&namespace.get(INSTANCE).await?)?.starts_with("Suspended"));
 
-    namespace.patch(INSTANCE, &json!({"spec": {"retention": "400d"}})).await?;
+    namespace.patch(INSTANCE, &json!({"spec": {"retention": "11y"}})).await?;
     let message = reaches(&namespace, "Stalled", "InvalidSpec").await?;
     assert_eq!(argo_health(&namespace.get(INSTANCE).await?)?, format!("Degraded: {message}"));
     Ok(())

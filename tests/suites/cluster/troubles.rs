@@ -54,7 +54,7 @@ async fn silence_a_changed_engine_and_a_second_instance_are_reported() -> Result
     let spec = json!({"transport": transport, "search": {"engine": "Database"}});
     first.apply(&watched(spec.clone())).await?;
     let gap = reports(&first, "SearchIncomplete").await;
-    assert!(gap.contains("spec.search.engine") && gap.contains("--reindex"), "{gap}");
+    assert!(gap.contains("spec.search.engine") && gap.contains("spec.search.rebuild"), "{gap}");
     first.wait(INSTANCE, "condition=Ready").await?;
     assert!(message_of(&first, "Ingesting").await?.contains("The last message came at 2"));
 

@@ -104,9 +104,15 @@ async fn only_the_documents_that_failed_are_written_again() {
     let rig = Rig::with_own_database().await;
     let worker = rig.worker(&[]).await;
     rig.mongo.admin(doc! {"configureFailPoint": "failAllInserts", "mode": {"activationProbability": 0.5}}).await;
-    let messages = Message::many("m", 300);
-    rig.queue.publish(&messages).await;
-    worker.wait_for_metric("retries_total", &["Database"], 3).await;
+    // Any fixed number of messages may get through by chance.
+    let mut messages = Vec::new();
+    until("three retries", async || {
+        let more = Message::many(&format!("m{}", messages.len()), 20);
+        rig.queue.publish(&more).await;
+        messages.extend(more);
+        messages.len() >= 300 && worker.metric("retries_total", &["Database"]).await >= 3.0
+    })
+    .await;
     rig.mongo.admin(doc! {"configureFailPoint": "failAllInserts", "mode": "off"}).await;
     assert_all_stored(&rig, &worker, &messages).await;
     assert_eq!(worker.metric("duplicate_messages_total", &[]).await, 0.0);

@@ -112,7 +112,10 @@ pub async fn execute(arguments: Arguments) -> anyhow::Result<()> {
     if arguments.maintenance && !arguments.setup && !arguments.setup_and_run {
         bail!("there is no maintenance mode, as the database is not embedded; use MongoDB's own tools");
     }
-    let environment = Environment::of_process();
+    let environment = match arguments.import_from.is_some() || arguments.import_file.is_some() {
+        true => Environment::of_process().with_optional_transport(),
+        false => Environment::of_process(),
+    };
     let settings = Arc::new(Settings::read(&environment)?);
     let notes = what_is_ignored(&settings, &environment);
     if arguments.check {

@@ -45,6 +45,15 @@ impl Environment {
         std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect()
     }
 
+    /// For a command that uses no broker, and so does not need its settings.
+    pub(crate) fn with_optional_transport(mut self) -> Self {
+        if self.text(setting::TRANSPORT_TYPE).is_none() {
+            let none = [(setting::TRANSPORT_TYPE, "LearningTransport"), (setting::INGEST_AUDIT_MESSAGES, "false")];
+            self.0.extend(none.map(|(setting, text)| (setting.variable(), text.into())));
+        }
+        self
+    }
+
     /// The variable that carries the setting called `name`, and its cleaned value. A blank one counts as not set.
     pub(super) fn find(&self, name: &str) -> Option<(&str, String)> {
         let spellings = setting::spellings(name);

@@ -10,7 +10,7 @@ use super::{everything, hours_ago, run};
 async fn import(rig: &Rig, content: &[u8]) -> (bool, serde_json::Value, String) {
     let path = scratch("export").join("audit.jsonl");
     std::fs::write(&path, content).unwrap();
-    run(rig, &["--import-file", path.to_str().unwrap()], &[]).await
+    run(rig, &["--import-file", path.to_str().unwrap()], &[("TransportType", ""), ("ConnectionString", "")]).await
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {

@@ -35,7 +35,7 @@ pub async fn part(call: &Call) -> Answer {
             (figure("The oldest was processed", stored.oldest.map(|oldest| html! {
                 @if oldest <= Ticks::now() { (show::duration(Ticks::now() - oldest)) " ago" } @else { "In the future" } small { (show::time(oldest)) }
             })))
-            (figure("New messages are kept for", Some(html! { (stored.retention) @if rules > 0 { small { "with " (show::counted(rules, "rule")) " for some" } } })))
+            (figure("Retention", Some(html! { (stored.retention) @if rules > 0 { small { "with " (show::counted(rules, "rule")) " for some" } } })))
         }
         @if stored.capped {
             div.notice.limit role="status" { strong { "The cap decides what is kept" } p { "The oldest messages are deleted before their retention has passed. Raise spec.maxStorageSize to keep them longer." } }
