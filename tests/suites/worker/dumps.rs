@@ -10,7 +10,8 @@ use auditorium_tests::{
     Api, Azurite, Message, Rig,
     messages::samples,
     process::test_file,
-    worker::{QUICK_TAKEOVER, SEAL_SOON},
+    until,
+    worker::{ALLOW_ERASURE, QUICK_TAKEOVER, SEAL_SOON},
 };
 use base64::prelude::*;
 use mongodb::bson::{Document, doc};
@@ -39,12 +40,14 @@ async fn every_format_so_far_opens_whole_and_takes_more() {
     let format = rig.database.collection::<Document>("meta").find_one(doc! {"_id": "format"}).await.unwrap();
     let newest = format.unwrap().get_i32("version").unwrap();
     // Each dump with the first format that has it. The segments of `worker` in format 2 have no summaries.
-    for (name, engine, since) in [("worker", "Worker", 1), ("database", "Database", 1), ("summaries", "Worker", 2)] {
+    let dumps =
+        [("worker", "Worker", 1), ("database", "Database", 1), ("summaries", "Worker", 2), ("revised", "Worker", 2)];
+    for (name, engine, since) in dumps {
         let archive = |format| folder(format).join(name).with_extension("archive");
         // A dump that exists is never written again.
         if std::env::var_os("AUDITORIUM_GENERATE").is_some() && !archive(newest).exists() {
             fs::create_dir_all(folder(newest)).unwrap();
-            write(&archive(newest), engine).await;
+            write(&archive(newest), engine, name == "revised").await;
         }
         for format in since..=newest {
             opens_whole(&archive(format)).await;
@@ -61,13 +64,17 @@ async fn opens_whole(archive: &Path) {
     for (name, content) in blobs {
         Azurite::shared().await.put(&rig.queue.name, &name, BASE64_STANDARD.decode(content).unwrap()).await;
     }
+    let is_done = |erasure: &Value| erasure["state"] == "done";
+    until("the erasures", async || worker.api.json("/erasures").await.as_array().unwrap().iter().all(is_done)).await;
     for (path, then) in answers {
         let now = answer(&worker.api, &path).await;
         assert!(holds(&now, &then), "{path} of {} was {then}\nand is {now}", archive.display());
     }
 
     let before = worker.api.total().await;
-    rig.queue.publish([Message::good("Database-0"), Message::good("Blob-0"), Message::good("new")]).await;
+    // All but the last are stored, or have been erased.
+    rig.queue.publish(["Database-0", "Database-1", "Blob-0", "Blob-1", "new"].map(Message::good)).await;
+    rig.drained(&[&worker]).await;
     worker.wait_for_metric("duplicate_messages_total", &[], 2).await;
     worker.api.wait_for(before + 1).await;
     assert_eq!(worker.metric("trouble", &["Incomplete"]).await, 0.0);
@@ -95,7 +102,23 @@ async fn answer(api: &Api, path: &str) -> Value {
     response.json().await.unwrap()
 }
 
-async fn write(archive: &Path, engine: &str) {
+/// Applies a retention, erases one message, and leaves the erasure of another unfinished. Returns the path of the first.
+async fn revise(rig: &Rig) -> String {
+    let mut worker = rig.worker(&[ALLOW_ERASURE, ("AuditRetentionPeriod", "36000d")]).await;
+    let (status, answer) = worker.api.post("/retention/apply", json!({"expected": 0})).await;
+    assert_eq!(status, 200, "{answer}");
+    until("it to be applied", async || worker.api.json("/storage").await["retention_applied"]["state"] == "done").await;
+    let path = worker.api.erase("id:Blob-1", 1).await;
+    worker.api.erased(&path).await;
+    worker.stop().await;
+    let mut reader = rig.worker(&[ALLOW_ERASURE, ("IngestAuditMessages", "false")]).await;
+    let unfinished = reader.api.erase("id:Database-1", 1).await;
+    assert_eq!(reader.api.json(&unfinished).await["state"], "running");
+    reader.stop().await;
+    path
+}
+
+async fn write(archive: &Path, engine: &str, is_revised: bool) {
     let lasting = [("SearchEngine", engine), ("AuditRetentionPeriod", "36500d"), ("ValidateConfig", "false")];
     let rig = Rig::new().await.with_blobs().await.with(&lasting);
     let in_chunks = Message::good("chunked").without("ProcessingEndpoint").with_body("0123456".repeat(200_000));
@@ -118,6 +141,8 @@ async fn write(archive: &Path, engine: &str) {
         worker.stop().await;
     }
 
+    let erasure = if is_revised { Some(revise(&rig).await) } else { None };
+
     let reader = rig.worker(&[("IngestAuditMessages", "false")]).await;
     let mut paths = [
         "/messages?include_system_messages=true&sort=processed_at",
@@ -130,6 +155,7 @@ async fn write(archive: &Path, engine: &str) {
     ]
     .map(String::from)
     .to_vec();
+    paths.extend(erasure);
     if engine == "Worker" {
         let by_host = "/query/histogram?q=marigold&by=host&duration=critical_time&interval=1d";
         paths.extend(["/query/facets?field=type", "/query?q=endpoint:Pack*+size:%3C20", by_host].map(String::from));
