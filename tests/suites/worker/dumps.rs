@@ -60,10 +60,12 @@ async fn opens_whole(archive: &Path) {
     let Companion { engine, blobs, answers } = serde_json::from_slice(&companion).unwrap();
     let rig = Rig::new().await.with_blobs().await.with(&[("SearchEngine", &engine)]);
     rig.restore(archive).await;
-    let worker = rig.worker(&[]).await;
+    // The bodies come back before a worker runs, which at once seals what has grown old in the dump.
+    assert!(rig.spawn(&["--setup"], &[]).exit().await.success());
     for (name, content) in blobs {
         Azurite::shared().await.put(&rig.queue.name, &name, BASE64_STANDARD.decode(content).unwrap()).await;
     }
+    let worker = rig.worker(&[]).await;
     let is_done = |erasure: &Value| erasure["state"] == "done";
     until("the erasures", async || worker.api.json("/erasures").await.as_array().unwrap().iter().all(is_done)).await;
     for (path, then) in answers {
