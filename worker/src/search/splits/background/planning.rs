@@ -150,9 +150,12 @@ impl<'a> Planner<'a> {
         let is_urgent = |split: &SplitMetadata| {
             needs_room || holders.contains(&split.id) || (is_applying && manifest.predates_revision(split))
         };
+        let is_due = |split: &SplitMetadata| split.indexed_at <= Some(policy.due_from(now)) || is_urgent(split);
+        // An erasure does not wait for a backlog of older splits.
+        let (erasing, others): (Vec<_>, _) =
+            self.sealable().filter(|split| is_due(split)).partition(|split| holders.contains(&split.id));
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for split in self.sealable().filter(|split| split.indexed_at <= Some(policy.due_from(now)) || is_urgent(split))
-        {
+        for split in if erasing.is_empty() { others } else { erasing } {
             let period = SealingPolicy::period(policy.retention.usual, stored_at(split, &policy.retention));
             groups.entry(period).or_default().push(split);
         }
@@ -231,9 +234,13 @@ mod tests {
     }
 
     fn sealed_by(id: &str, manifest: &Manifest, now: Ticks) -> Vec<usize> {
+        sealed_while_erasing(id, manifest, now, &HashSet::new())
+    }
+
+    fn sealed_while_erasing(id: &str, manifest: &Manifest, now: Ticks, holders: &HashSet<String>) -> Vec<usize> {
         let planner =
             Planner { manifest, catalogue: &Catalogue::default(), session: &session(id), policy: &policy(), now };
-        match planner.next(|_| false, &HashSet::new(), false) {
+        match planner.next(|_| false, holders, false) {
             Some(Sources::Splits(splits)) => splits.iter().map(|split| split.rows).collect(),
             _ => Vec::new(),
         }
@@ -275,6 +282,14 @@ mod tests {
             manifest.revisions.insert("n1".into(), RevisionEntry { number: 1, through, ..RevisionEntry::default() });
             assert_eq!(sealed_by("a", &manifest, now).len(), sealed);
         }
+    }
+
+    #[test]
+    fn a_split_with_erased_rows_goes_before_a_backlog() {
+        let now = Ticks::now();
+        let manifest = manifest(&[("a", 90, 600), ("a", 89, 400), ("a", 88, 900), ("a", 1, 7)], now);
+        assert_eq!(sealed_by("a", &manifest, now), [600, 400]);
+        assert_eq!(sealed_while_erasing("a", &manifest, now, &[manifest.splits[3].id.clone()].into()), [7]);
     }
 
     #[test]
