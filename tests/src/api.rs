@@ -108,6 +108,20 @@ impl Api {
             .await
     }
 
+    /// Waits until every erasure is done.
+    pub async fn all_erased(&self) {
+        let is_done = |erasure: &Value| erasure["state"] == "done";
+        until("the erasures to be done", async || {
+            self.json("/erasures?per_page=2000").await.as_array().unwrap().iter().all(is_done)
+        })
+        .await;
+    }
+
+    /// Waits until the retention has been applied to what is stored.
+    pub async fn retention_applied(&self) {
+        until("it to be applied", async || self.json("/storage").await["retention_applied"]["state"] == "done").await;
+    }
+
     /// The first page of a search.
     pub async fn search(&self, text: &str) -> List {
         self.list(&format!("/messages/search?q={}", encode(text))).await

@@ -44,12 +44,3 @@ pub async fn erase_again_and_again(rig: &AnyRig, api: &Api, goes_on: impl Fn() -
     }
     count
 }
-
-/// Waits until every erasure is done.
-pub async fn await_done(api: &Api) {
-    let is_done = |erasure: &Value| erasure["state"] == "done";
-    until("the erasures to be done", async || {
-        api.json("/erasures?per_page=2000").await.as_array().unwrap().iter().all(is_done)
-    })
-    .await;
-}

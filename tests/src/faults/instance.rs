@@ -142,7 +142,7 @@ impl Instance {
         indexed(&self.rig.database).await;
         if self.modes.has_own_index() {
             workers[0].wait_for_metric("archive_messages", &[], 1).await;
-            erasing::await_done(&workers[0].api).await;
+            workers[0].api.all_erased().await;
         }
         self.workers.clear();
         // The checker judges answers, not their speed, and another round may be taking the machine.

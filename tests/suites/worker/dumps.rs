@@ -10,7 +10,6 @@ use auditorium_tests::{
     Api, Azurite, Message, Rig,
     messages::samples,
     process::test_file,
-    until,
     worker::{ALLOW_ERASURE, QUICK_TAKEOVER, SEAL_SOON},
 };
 use base64::prelude::*;
@@ -66,8 +65,7 @@ async fn opens_whole(archive: &Path) {
         Azurite::shared().await.put(&rig.queue.name, &name, BASE64_STANDARD.decode(content).unwrap()).await;
     }
     let worker = rig.worker(&[]).await;
-    let is_done = |erasure: &Value| erasure["state"] == "done";
-    until("the erasures", async || worker.api.json("/erasures").await.as_array().unwrap().iter().all(is_done)).await;
+    worker.api.all_erased().await;
     for (path, then) in answers {
         let now = answer(&worker.api, &path).await;
         assert!(holds(&now, &then), "{path} of {} was {then}\nand is {now}", archive.display());
@@ -109,7 +107,7 @@ async fn revise(rig: &Rig) -> String {
     let mut worker = rig.worker(&[ALLOW_ERASURE, ("AuditRetentionPeriod", "36000d")]).await;
     let (status, answer) = worker.api.post("/retention/apply", json!({"expected": 0})).await;
     assert_eq!(status, 200, "{answer}");
-    until("it to be applied", async || worker.api.json("/storage").await["retention_applied"]["state"] == "done").await;
+    worker.api.retention_applied().await;
     let path = worker.api.erase("id:Blob-1", 1).await;
     worker.api.erased(&path).await;
     worker.stop().await;

@@ -151,7 +151,7 @@ async fn applies(place: Place, engine: &str) -> (Rig, Worker) {
     worker.kill().await;
 
     let worker = rig.worker(&changed).await;
-    until("it to be applied", async || worker.api.json("/storage").await["retention_applied"]["state"] == "done").await;
+    worker.api.retention_applied().await;
     let (all, storage) = (worker.api.all().await, worker.api.json("/storage").await);
     assert_eq!((&storage["retention_outdated"], &storage["messages"], all.rows.len()), (&json!(false), &json!(4), 4));
     for row in &all.rows {
