@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::process::test_file;
 
 /// A message as an endpoint would audit it.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Message {
     /// The transport's id.
     pub native_id: String,

@@ -41,10 +41,14 @@ impl Rig {
 
     /// On these servers.
     pub async fn on(rabbit: Arc<Rabbit>, mongo: Arc<Mongo>) -> Self {
-        let name = unique("audit");
-        let (queue, transport) = (Queue::declare(&rabbit, &name).await, rabbit.connection_string());
+        Self::with_name(&unique("audit"), rabbit, mongo).await
+    }
+
+    /// The same with this name for the queue and the database, which may exist.
+    pub async fn with_name(name: &str, rabbit: Arc<Rabbit>, mongo: Arc<Mongo>) -> Self {
+        let (queue, transport) = (Queue::declare(&rabbit, name).await, rabbit.connection_string());
         let settings = [("TransportType", "RabbitMQ.QuorumConventionalRouting"), ("ConnectionString", &transport)];
-        Self::named(&name, rabbit, queue, mongo).await.with(&settings)
+        Self::named(name, rabbit, queue, mongo).await.with(&settings)
     }
 
     /// Waits until the broker has delivered everything and these workers hold nothing.

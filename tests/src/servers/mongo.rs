@@ -76,8 +76,12 @@ impl Mongo {
 
     /// Starts a version with further arguments.
     pub async fn start_with(ip: &str, version: &str, arguments: &[&str]) -> Self {
-        let (folder, port) = (scratch("mongod"), free_port(ip));
-        let mut command = Command::new(Self::binary(version));
+        Self::start_in(scratch("mongod"), ip, version, arguments).await
+    }
+
+    /// The same with its files in this folder.
+    pub async fn start_in(folder: PathBuf, ip: &str, version: &str, arguments: &[&str]) -> Self {
+        let (port, mut command) = (free_port(ip), Command::new(Self::binary(version)));
         command.args(["--bind_ip", ip, "--port", &port.to_string(), "--nounixsocket", "--dbpath"]).arg(&folder);
         command.args(["--setParameter", "enableTestCommands=1"]).args(arguments);
         let mongo = Self { ip: ip.into(), port, command, folder, daemon: None.into() };

@@ -2,7 +2,15 @@
 
 use auditorium_tests::{Message, Rig, Worker, workload};
 
-use crate::{report::progress, screens::word, timing::Timings, variations::time_of};
+use crate::{
+    baseline::ClickHouse,
+    investigation,
+    report::{at_most, progress, table},
+    screens::word,
+    stores::{GROWTH, Stores},
+    timing::Timings,
+    variations::time_of,
+};
 
 pub const QUERIES: usize = 20;
 /// With a long timeout, so that a slow answer is a figure and not a failure.
@@ -10,16 +18,17 @@ pub const READER: [(&str, &str); 2] = [("IngestAuditMessages", "false"), ("Api_Q
 const SORTS: [&str; 7] =
     ["processed_at", "critical_time", "processing_time", "delivery_time", "status", "message_type", "message_id"];
 
-/// One kind of request.
-#[derive(Default)]
-pub struct Measured {
-    pub name: String,
+/// One kind of request: its name, and the paths that are asked for.
+pub type Request = (String, Vec<String>);
+
+struct Measured {
+    name: String,
     /// The median, on a worker that is running.
-    pub millis: f64,
+    millis: f64,
     /// The mean of what that worker has read of segments.
-    pub kib: f64,
+    kib: f64,
     /// As a new worker's first request.
-    pub cold_millis: f64,
+    cold_millis: f64,
 }
 
 pub fn order_number(message: &Message) -> String {
@@ -27,7 +36,7 @@ pub fn order_number(message: &Message) -> String {
 }
 
 /// No query that has a word, an id or a time comes twice.
-fn requests(stored: &[Message], seed: u64) -> Vec<(String, Vec<String>)> {
+fn requests(stored: &[Message], seed: u64) -> Vec<Request> {
     let each = |path: &dyn Fn(&Message) -> String| stored.iter().map(path).collect::<Vec<_>>();
     let page = |more: &str| format!("/messages2/?page_size=100&direction=desc&{more}");
     let of_id = |it: &Message| format!("/messages/search/{}", it.header("MessageId"));
@@ -51,21 +60,67 @@ fn requests(stored: &[Message], seed: u64) -> Vec<(String, Vec<String>)> {
     kinds.into_iter().map(|(name, paths)| (name.into(), paths)).chain(sorted).collect()
 }
 
-/// Asks about these stored messages, and about absent ones from `seed`. Also gives the worker's peak in MiB.
-pub async fn measure(rig: &Rig, stored: &[Message], seed: u64) -> (Vec<Measured>, f64) {
-    let read = async |worker: &Worker| worker.metric("index_read_bytes_total", &[]).await / 1024.0;
+/// On a worker that is `running`, and on a new one.
+async fn measure(rig: &Rig, running: &Worker, (name, paths): Request) -> Measured {
+    let read = async || running.metric("index_read_bytes_total", &[]).await / 1024.0;
+    let (cold_millis, before) = (cold_millis(rig, &paths[0]).await, read().await);
+    let millis = Timings::of(&running.api, &paths).await.millis(50);
+    let kib = (read().await - before) / paths.len() as f64;
+    progress(format_args!("{name}: {millis:.1} ms, {kib:.0} KiB"));
+    Measured { name, millis, kib, cold_millis }
+}
+
+/// The requests that `clickhouse.py` has made too.
+pub async fn beside_clickhouse(rig: &Rig, stored: &[Message], clickhouse: &ClickHouse) {
     let (mut running, mut measured) = (rig.worker(&READER).await, Vec::new());
-    for (name, paths) in requests(stored, seed) {
-        let cold_millis = cold_millis(rig, &paths[0]).await;
-        let before = read(&running).await;
-        let millis = Timings::of(&running.api, &paths).await.millis(50);
-        let kib = (read(&running).await - before) / paths.len() as f64;
-        progress(format_args!("{name}: {millis:.1} ms, {kib:.0} KiB"));
-        measured.push(Measured { name, millis, kib, cold_millis });
+    for request in requests(stored, 4).into_iter().chain(investigation::routes(stored)) {
+        if let Some(theirs) = clickhouse.millis.get(&request.0) {
+            measured.push((measure(rig, &running, request).await, theirs));
+        }
     }
-    let peak = running.process().peak_memory_mib() as f64;
     running.stop().await;
-    (measured, peak)
+    let rows = measured.iter().map(|(ours, theirs)| format!("{} | {:.1} | {theirs:.1}", ours.name, ours.millis));
+    table("Queries over the small store", "Request | p50 ms | ClickHouse, ms", rows);
+    for (ours, theirs) in measured {
+        at_most(&format!("{}, over ClickHouse's", ours.name), ours.millis / theirs, 1.0);
+    }
+}
+
+/// Each kind of request goes to one store and then to the other, so that both see the machine at the same speed.
+pub async fn archive(Stores { small, large }: &Stores) {
+    let (mut of_small, mut of_large) = (small.rig.worker(&READER).await, large.rig.worker(&READER).await);
+    let mut pairs = Vec::new();
+    for (first, second) in requests(&small.samples, 4).into_iter().zip(requests(&large.samples, 5)) {
+        pairs.push((measure(&small.rig, &of_small, first).await, measure(&large.rig, &of_large, second).await));
+    }
+    compare(&pairs);
+    at_most("Peak MiB of the worker that answered", of_large.process().peak_memory_mib() as f64, 256.0);
+    of_small.stop().await;
+    of_large.stop().await;
+}
+
+fn compare(pairs: &[(Measured, Measured)]) {
+    let cells = |it: &Measured| format!("{:.1} | {:.0} | {:.0}", it.millis, it.kib, it.cold_millis);
+    let rows = pairs.iter().map(|(small, large)| format!("{} | {} | {}", small.name, cells(small), cells(large)));
+    let each = "p50 ms | KiB read | In a new pod, ms";
+    table(
+        &format!("Queries over the small store, and over one {GROWTH} times as large"),
+        &format!("Request | {each} | {each}"),
+        rows,
+    );
+    for (small, large) in pairs {
+        let most = match small.name.as_str() {
+            "Phrase" | "Audit counts" => continue,
+            "Infix wildcard" => {
+                at_most("Infix wildcard, seconds", large.millis / 1000.0, 30.0);
+                continue;
+            }
+            name if name == "Word search" || name.starts_with("First page by") => 4.0,
+            _ => 2.0,
+        };
+        at_most(&format!("{}, growth of the time", small.name), large.millis / small.millis, most);
+        at_most(&format!("{}, growth of what is read", small.name), large.kib / small.kib.max(1.0), most);
+    }
 }
 
 /// How long a new worker takes for its first request.

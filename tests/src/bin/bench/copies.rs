@@ -26,6 +26,7 @@ use crate::{
     drain::until_filtered,
     report::{at_most, progress, table},
     screens::word,
+    stores,
     timing::Timings,
 };
 
@@ -190,7 +191,8 @@ async fn measure(rig: &Rig, unique: &[Message], copied: &[Message]) {
     running.stop().await;
 }
 
-pub async fn larger_stores(rig: Rig, copied: &[Message]) {
+pub async fn larger_stores(original: &stores::Store) {
+    let (rig, copied) = (original.copy().await, &original.samples);
     let (listener, served) = (TcpListener::bind((LOOPBACK, 0)).await.unwrap(), Shared::default());
     let account = format!("ServiceUrl=http://{};AccessKeyId=any;SecretAccessKey=any", listener.local_addr().unwrap());
     tokio::spawn(axum::serve(listener, Router::new().fallback(serve).with_state(served.clone())).into_future());

@@ -10,6 +10,7 @@ use mongodb::bson::doc;
 
 use crate::report::progress;
 
+pub const TARGET_RATE: (&str, &str) = ("TargetMessageIngestionRate", "20000");
 pub const COLUMNS: &str =
     "Run | Messages | A second | Worker µs | Broker µs | Database µs | Disk bytes | Peak worker MiB";
 
@@ -34,7 +35,7 @@ pub async fn rig(settings: &[(&str, &str)]) -> Rig {
 
 pub async fn rig_with_cache(gigabytes: &str, settings: &[(&str, &str)]) -> Rig {
     let mongo = Mongo::start_with(LOOPBACK, Mongo::VERSION, &["--wiredTigerCacheSizeGB", gigabytes]).await;
-    Rig::on(Rabbit::shared().await, mongo.into()).await.with(&[("TargetMessageIngestionRate", "20000")]).with(settings)
+    Rig::on(Rabbit::shared().await, mongo.into()).await.with(&[TARGET_RATE]).with(settings)
 }
 
 /// The same on three members, which share this machine. The rig's server is the primary.
@@ -42,7 +43,7 @@ pub async fn replica_set_rig() -> (Rig, Vec<Arc<Mongo>>) {
     let members = Mongo::replica_set(3).await;
     let primary = members[0].admin(doc! {"hello": 1}).await.get_str("primary").unwrap().to_owned();
     let primary = members.iter().find(|member| member.address() == primary).unwrap();
-    (Rig::on(Rabbit::shared().await, primary.clone()).await.with(&[("TargetMessageIngestionRate", "20000")]), members)
+    (Rig::on(Rabbit::shared().await, primary.clone()).await.with(&[TARGET_RATE]), members)
 }
 
 pub async fn fill(rig: &Rig, count: usize, seed: u64) {

@@ -53,6 +53,7 @@ pub async fn erasure(rig: &Rig) {
     reader.stop().await;
     let (during, mut worker) = drain().await;
     assert_eq!(worker.api.json(&path).await["state"], "running", "the store is too small to measure this");
+    progress(format_args!("hidden after {hidden:.1} s; {before:.0} a second before, and {during:.0} during"));
     while worker.api.json(&path).await["state"] != "done" {
         sleep(Duration::from_secs(1)).await;
     }

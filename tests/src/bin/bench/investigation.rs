@@ -8,9 +8,10 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::sleep;
 
 use crate::{
-    archive_queries::{Measured, READER},
+    archive_queries::{READER, Request},
     report::{at_least, at_most, progress, table},
     screens::word,
+    stores::Stores,
     timing::Timings,
 };
 
@@ -18,12 +19,27 @@ const SCREENS: usize = 5;
 const MOST_EXPORTED: usize = 1_000_000;
 const OFFERED_A_SECOND: usize = 1000;
 
-/// One kind of Search screen: the median milliseconds for the whole store, and for its newest minute.
-pub struct Screen {
+/// One kind of Search screen.
+struct Screen {
     name: &'static str,
     /// Whether it is the screen as it opens, for which there are targets.
     is_plain: bool,
-    millis: [f64; 2],
+    /// The medians for all of the small and of the large store, and then for the newest minute of each.
+    millis: [f64; 4],
+}
+
+pub async fn investigation(stores: &Stores) {
+    let newest = newest(&stores.small.rig).await;
+    compare(&screens(stores, newest).await);
+    export(&stores.large.rig, newest).await;
+}
+
+/// When the last message was processed. The store grows into the past, so that stays.
+async fn newest(rig: &Rig) -> Timestamp {
+    let mut worker = rig.worker(&READER).await;
+    let page = worker.api.json("/query?page_size=1").await;
+    worker.stop().await;
+    page["messages"][0]["processed_at"].as_str().unwrap().parse().unwrap()
 }
 
 fn of_type(message: &Message) -> String {
@@ -31,9 +47,7 @@ fn of_type(message: &Message) -> String {
 }
 
 /// Nothing is cached, as each screen is the first of a new worker. `newest` is when the last message was processed.
-///
-/// Each seed of the workload has its own types and words, so the whole store and the newest minute each have `samples`.
-pub async fn screens(rig: &Rig, samples: [&[Message]; 2], newest: Timestamp) -> Vec<Screen> {
+async fn screens(Stores { small, large }: &Stores, newest: Timestamp) -> Vec<Screen> {
     type Query = fn(&Message) -> String;
     let kinds: [(_, Query, _); 7] = [
         ("Empty", |_| String::new(), ""),
@@ -44,14 +58,15 @@ pub async fn screens(rig: &Rig, samples: [&[Message]; 2], newest: Timestamp) -> 
         ("Field, with percentiles", of_type, "&duration=processing_time"),
         ("Two fields", |it| of_type(it) + " processing_time:>50ms", ""),
     ];
-    let (mut screens, ranges) =
-        (Vec::new(), [String::new(), format!("&from={}", newest - SignedDuration::from_mins(1))]);
+    let (mut screens, minute) = (Vec::new(), format!("&from={}", newest - SignedDuration::from_mins(1)));
+    // Each seed of the workload has its own types and words, and the newest minute of both stores is of the small one's.
+    let sides = [(small, small, ""), (large, large, ""), (small, small, &minute), (large, small, &minute)];
     for (name, query, view) in kinds {
-        let (mut timings, mut matches) = ([Timings::default(), Timings::default()], [0; 2]);
+        let (mut timings, mut matches) = (sides.map(|_| Timings::default()), sides.map(|_| 0));
         for place in 1..=SCREENS {
-            for (side, range) in ranges.iter().enumerate() {
-                let query = encode(&query(&samples[side][samples[side].len() - place]));
-                let (elapsed, total) = first_screen(rig, &format!("q={query}{view}{range}")).await;
+            for (side, (asked, sampled, range)) in sides.iter().enumerate() {
+                let query = encode(&query(&sampled.samples[sampled.samples.len() - place]));
+                let (elapsed, total) = first_screen(&asked.rig, &format!("q={query}{view}{range}")).await;
                 timings[side].add(elapsed);
                 matches[side] += total;
             }
@@ -85,50 +100,40 @@ async fn first_screen(rig: &Rig, parameters: &str) -> (Duration, u64) {
     (elapsed, total)
 }
 
-pub fn compare(small: &[Screen], large: &[Screen]) {
-    let row = |(small, large): (&Screen, &Screen)| {
-        let ([whole, minute], [large_whole, large_minute]) = (small.millis, large.millis);
-        format!("{} | {whole:.0} | {large_whole:.0} | {minute:.0} | {large_minute:.0}", small.name)
-    };
-    let columns = "Query | Whole store, ms | After growing | Newest minute, ms | After growing";
-    table("The Search screen, uncached", columns, small.iter().zip(large).map(row));
-    for (small, large) in small.iter().zip(large).filter(|(small, _)| small.is_plain) {
-        at_most(&format!("{} query, growth of the time", small.name), large.millis[0] / small.millis[0], 5.0);
-        at_most(
-            &format!("{} query, growth of the time for the newest minute", small.name),
-            large.millis[1] / small.millis[1],
-            1.0,
-        );
-        at_most(&format!("{} query, seconds", small.name), large.millis[0] / 1000.0, 0.5);
+fn compare(screens: &[Screen]) {
+    let row =
+        |Screen { name, millis, .. }: &Screen| format!("{name} | {}", millis.map(|it| format!("{it:.0}")).join(" | "));
+    let columns =
+        "Query | All of the small store, ms | Of the large | Newest minute of the small store, ms | Of the large";
+    table("The Search screen, uncached", columns, screens.iter().map(row));
+    for &Screen { name, millis: [small, large, small_minute, large_minute], .. } in
+        screens.iter().filter(|it| it.is_plain)
+    {
+        at_most(&format!("{name} query, growth of the time"), large / small, 5.0);
+        at_most(&format!("{name} query, growth of the time for the newest minute"), large_minute / small_minute, 1.0);
+        at_most(&format!("{name} query, seconds"), large / 1000.0, 0.5);
     }
 }
 
-/// The requests that `clickhouse.py` makes too, on a worker that is running. No query comes twice.
-pub async fn routes(rig: &Rig, stored: &[Message]) -> Vec<Measured> {
-    let (mut worker, mut measured) = (rig.worker(&READER).await, Vec::new());
+/// The requests in the query language that `clickhouse.py` makes too. No query comes twice.
+pub fn routes(stored: &[Message]) -> [Request; 4] {
     let mut types: Vec<_> = stored.iter().map(of_type).collect();
     types.sort_unstable();
     types.dedup();
-    for (name, route, more) in [
+    [
         ("Filter by a field", "?page_size=100", ""),
         ("Filter by two fields", "?page_size=100", "+processing_time:>50ms"),
         ("Histogram of a filter", "/histogram?interval=10s", ""),
         ("Facet of a filter", "/facets?field=host", ""),
-    ] {
-        let paths = types.iter().map(|kind| format!("/query{route}&q={kind}{more}"));
-        measured.push(Measured {
-            name: name.into(),
-            millis: Timings::of(&worker.api, paths).await.millis(50),
-            ..Measured::default()
-        });
-    }
-    worker.stop().await;
-    measured
+    ]
+    .map(|(name, route, more)| {
+        (name.into(), types.iter().map(|kind| format!("/query{route}&q={kind}{more}")).collect())
+    })
 }
 
 /// Exports the newest messages with their bodies, from a worker that ingests meanwhile.
-pub async fn export(rig: &Rig, newest: Timestamp) {
-    let (mut worker, traffic) = (rig.worker(&[]).await, Vec::from_iter(workload(200 * OFFERED_A_SECOND, 6)));
+async fn export(rig: &Rig, newest: Timestamp) {
+    let (mut worker, traffic) = (rig.worker(&[]).await, Vec::from_iter(workload(300 * OFFERED_A_SECOND, 6)));
     let (mut lines, mut bytes, mut backlog, began) = (0, 0, 0, Instant::now());
     let reading = async {
         let mut response = worker.api.get(&format!("/query/export?bodies=true&q=system:*&to={newest}")).await;

@@ -2,7 +2,6 @@
 
 #![expect(clippy::unwrap_used, reason = "a broken benchmark should stop at once")]
 
-mod archive;
 mod archive_queries;
 mod baseline;
 mod cluster;
@@ -17,26 +16,35 @@ mod paced;
 mod persistence;
 mod report;
 mod screens;
+mod sealing;
 mod sizes;
+mod stores;
 mod timing;
 mod transports;
 mod variations;
 mod write_path;
 
+use std::path::PathBuf;
+
+use auditorium_tests::process::scratch;
 use clap::{Parser, ValueEnum};
+use tokio::sync::OnceCell;
+
+use crate::stores::Stores;
 
 /// Measures the worker. Nothing else should run meanwhile.
 #[derive(Parser)]
 struct Arguments {
     /// The parts to run; by default, all that need no cluster
     parts: Vec<Part>,
-    /// How many messages the part `archive` stores at first; it goes on to ten times as many. The part `erasure` stores
-    /// ten times as many too
+    /// The size of the smaller of the two stores of segments; the other is ten times as large. By default, making them
+    /// takes two hours
     #[arg(long, default_value_t = 2_000_000)]
     messages: usize,
-    /// End the part `archive` before it makes stores of billions from copies
+    /// Keep those stores in this folder, and use the ones that it has. They expire after a week, and `erasure` can use
+    /// them only once
     #[arg(long)]
-    no_copies: bool,
+    stores: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -65,9 +73,13 @@ enum Part {
     Growth,
     /// Queries and memory as splits multiply
     Splits,
-    /// Sealing, queries and the page over segments, beside ClickHouse and up to 1.2 billion messages; over two hours
+    /// The requests of ServicePulse over the two stores of segments
     Archive,
-    /// Erasing 1,000 scattered messages of a large store, during ingestion; over three hours
+    /// The Search screen over both, and an export
+    Investigation,
+    /// Stores of billions, made from copies of segments
+    Copies,
+    /// Erasing 1,000 scattered messages of the large store, during ingestion
     Erasure,
     /// The cost of large messages
     Sizes,
@@ -83,7 +95,9 @@ enum Part {
 
 #[tokio::main]
 async fn main() {
-    let Arguments { parts, messages, no_copies } = Arguments::parse();
+    let Arguments { parts, messages, stores } = Arguments::parse();
+    let (folder, opened) = (stores.unwrap_or_else(|| scratch("stores")), OnceCell::new());
+    let stores = || opened.get_or_init(|| Stores::open(&folder, messages));
     let local = Part::value_variants().iter().copied().filter(|part| !matches!(part, Part::Pods | Part::Operator));
     for part in if parts.is_empty() { local.collect() } else { parts } {
         match part {
@@ -95,8 +109,10 @@ async fn main() {
             Part::Expiry => index::expiry().await,
             Part::Growth => growth::growth().await,
             Part::Splits => growth::splits().await,
-            Part::Archive => archive::archive(messages, !no_copies).await,
-            Part::Erasure => archive::erasing(10 * messages).await,
+            Part::Archive => archive_queries::archive(stores().await).await,
+            Part::Investigation => investigation::investigation(stores().await).await,
+            Part::Copies => copies::larger_stores(&stores().await.small).await,
+            Part::Erasure => erasure::erasure(&stores().await.large.rig).await,
             Part::Sizes => sizes::sizes().await,
             Part::Memory => memory::memory().await,
             Part::Transports => transports::transports().await,
