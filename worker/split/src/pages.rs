@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, io, sync::Arc};
 
-use quick_cache::{Weighter, sync::Cache};
+use quick_cache::{OptionsBuilder, Weighter, sync::Cache};
 use tantivy::directory::OwnedBytes;
 use twox_hash::XxHash3_64;
 use zstd::bulk::Decompressor;
@@ -28,6 +28,16 @@ impl Weighter<PageId, OwnedBytes> for PageWeighter {
     }
 }
 
+/// A segment's block takes up to 2 MiB. It has to fit a shard, and by default a node with more cores gets smaller ones.
+/// It also has to stay until it is asked for again, so more room than by default is left for what is new.
+#[expect(clippy::expect_used, reason = "the options are constant")]
+fn cache_of(size: u64) -> Cache<PageId, OwnedBytes, PageWeighter> {
+    let mut options = OptionsBuilder::new();
+    options.shards(1).hot_allocation(0.8).estimated_items_capacity((size as usize / PAGE).clamp(1, 1 << 16));
+    let options = options.weight_capacity(size).build().expect("only a missing capacity is refused");
+    Cache::with_options(options, PageWeighter, Default::default(), Default::default())
+}
+
 /// The pages of every split, and the cache that the chunks of segments share with them.
 pub struct Pages {
     pub(crate) store: Arc<dyn PageStore>,
@@ -40,8 +50,7 @@ pub struct Pages {
 impl Pages {
     /// `on_read` is told the size of all that is read past the cache.
     pub fn new(store: Arc<dyn PageStore>, cache_size: u64, on_read: impl Fn(usize) + Send + Sync + 'static) -> Self {
-        let cache = Cache::with_weighter((cache_size as usize / PAGE).clamp(1, 1 << 16), cache_size, PageWeighter);
-        Self { store, cache, broken: Cache::new(1000), on_read: Box::new(on_read) }
+        Self { store, cache: cache_of(cache_size), broken: Cache::new(1000), on_read: Box::new(on_read) }
     }
 
     /// How much the cache holds now.
@@ -90,4 +99,18 @@ impl Pages {
 
 pub(crate) fn checksum(bytes: &[u8]) -> i64 {
     XxHash3_64::oneshot(bytes).cast_signed()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_cache_keeps_the_blocks_of_a_record_that_has_just_been_read() {
+        let (cache, id) = (cache_of(16 << 20), |number| (Arc::from("segment"), 0, number));
+        (0..1000).for_each(|number| cache.insert(id(number), OwnedBytes::new(vec![0; PAGE])));
+        let blocks = [(1000, 1 << 20), (1001, 2 << 20)];
+        blocks.into_iter().for_each(|(number, size)| cache.insert(id(number), OwnedBytes::new(vec![0; size])));
+        assert_eq!(blocks.map(|(number, _)| cache.contains_key(&id(number))), [true; 2]);
+    }
 }
