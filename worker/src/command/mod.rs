@@ -113,7 +113,7 @@ pub async fn execute(arguments: Arguments) -> anyhow::Result<()> {
         bail!("there is no maintenance mode, as the database is not embedded; use MongoDB's own tools");
     }
     let environment = match arguments.import_from.is_some() || arguments.import_file.is_some() {
-        true => Environment::of_process().with_optional_transport(),
+        true => Environment::of_process().without_ingestion(),
         false => Environment::of_process(),
     };
     let settings = Arc::new(Settings::read(&environment)?);

@@ -45,11 +45,12 @@ impl Environment {
         std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect()
     }
 
-    /// For a command that uses no broker, and so does not need its settings.
-    pub(crate) fn with_optional_transport(mut self) -> Self {
+    /// For a command that uses no broker, and so needs none of its settings.
+    pub(crate) fn without_ingestion(mut self) -> Self {
+        self.0.insert(setting::INGEST_AUDIT_MESSAGES.variable(), "false".into());
         if self.text(setting::TRANSPORT_TYPE).is_none() {
-            let none = [(setting::TRANSPORT_TYPE, "LearningTransport"), (setting::INGEST_AUDIT_MESSAGES, "false")];
-            self.0.extend(none.map(|(setting, text)| (setting.variable(), text.into())));
+            // `QueueSettings` is public, and always names a type. With no connection string, nothing uses it.
+            self.0.insert(setting::TRANSPORT_TYPE.variable(), "LearningTransport".into());
         }
         self
     }

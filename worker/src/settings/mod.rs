@@ -269,6 +269,15 @@ mod tests {
     }
 
     #[test]
+    fn without_ingestion_the_broker_may_be_left_out_in_whole_or_in_part() {
+        for transport_type in ["", "RabbitMQ.QuorumConventionalRouting"] {
+            let given = [("DATABASE_CONNECTIONSTRING", "mongodb://db"), ("TRANSPORTTYPE", transport_type)];
+            let queues = Settings::read(&Environment::from_iter(given).without_ingestion()).unwrap().queues;
+            assert!(queues.transport.is_none() && !queues.ingests);
+        }
+    }
+
+    #[test]
     fn a_bad_connection_string_is_not_shown() {
         assert!(!refusal("CONNECTIONSTRING", "password=secret").contains("secret"));
     }
