@@ -145,17 +145,27 @@ impl<'a> Planner<'a> {
 
     fn due_splits(self, holders: &HashSet<String>) -> Option<Vec<SplitMetadata>> {
         let Self { manifest, policy, now, .. } = self;
+        // An erasure does not wait for a backlog of older splits.
+        if let Some(erasing) =
+            self.one_segment_of(self.sealable().filter(|split| holders.contains(&split.id)), |_| true)
+        {
+            return Some(erasing);
+        }
         let (needs_room, is_applying) =
             (usage::is_time_to_seal(self), manifest.application().is_some_and(|it| it.through.is_none()));
-        let is_urgent = |split: &SplitMetadata| {
-            needs_room || holders.contains(&split.id) || (is_applying && manifest.predates_revision(split))
-        };
-        let is_due = |split: &SplitMetadata| split.indexed_at <= Some(policy.due_from(now)) || is_urgent(split);
-        // An erasure does not wait for a backlog of older splits.
-        let (erasing, others): (Vec<_>, _) =
-            self.sealable().filter(|split| is_due(split)).partition(|split| holders.contains(&split.id));
-        let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for split in if erasing.is_empty() { others } else { erasing } {
+        let is_urgent = |split: &SplitMetadata| needs_room || (is_applying && manifest.predates_revision(split));
+        let is_due = |split: &&SplitMetadata| split.indexed_at <= Some(policy.due_from(now)) || is_urgent(split);
+        self.one_segment_of(self.sealable().filter(is_due), is_urgent)
+    }
+
+    /// The oldest of these splits, if they fill a segment, have waited for long enough, or have one that `is_urgent`.
+    fn one_segment_of(
+        self,
+        splits: impl Iterator<Item = &'a SplitMetadata>,
+        is_urgent: impl Fn(&SplitMetadata) -> bool,
+    ) -> Option<Vec<SplitMetadata>> {
+        let (Self { policy, now, .. }, mut groups) = (self, BTreeMap::<_, Vec<_>>::new());
+        for split in splits {
             let period = SealingPolicy::period(policy.retention.usual, stored_at(split, &policy.retention));
             groups.entry(period).or_default().push(split);
         }
