@@ -2,12 +2,17 @@
 //!
 //! Packed, it is the number of sections (1 byte), their lengths (4 bytes each), and their zstd frames.
 
-use std::io;
+use std::{cell::RefCell, io};
 
 use serde::{Deserialize, Serialize};
 use tantivy::directory::OwnedBytes;
 use twox_hash::XxHash3_64;
 use zstd::bulk::{Compressor, Decompressor};
+
+thread_local! {
+    /// Making one asks the processor for its features, which is slow in a virtual machine, and most chunks are small.
+    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
+}
 
 /// Where a chunk is, with the checksum that follows it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -67,7 +72,8 @@ impl Chunk {
         let (lengths, start) = lengths(packed).ok_or_else(damaged)?;
         let mut bytes = vec![0; start + lengths.sum::<usize>()];
         bytes[..start].copy_from_slice(&packed[..start]);
-        let unpacked = Decompressor::new()?.decompress_to_buffer(&packed[start..], &mut bytes[start..]);
+        let unpacked =
+            DECOMPRESSOR.with_borrow_mut(|it| it.decompress_to_buffer(&packed[start..], &mut bytes[start..]));
         if unpacked.ok() == Some(bytes.len() - start) { Ok(Self(OwnedBytes::new(bytes))) } else { Err(damaged()) }
     }
 

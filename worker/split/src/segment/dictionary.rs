@@ -4,7 +4,7 @@
 //! The numbers of a term are how many bytes it shares with the one before, how many follow, and the lengths of its
 //! two lists. For lists that are chunks of their own, 0 and then their two extents stand for the lengths.
 
-use std::{io, ops::Range};
+use std::{io, ops::Range, sync::OnceLock};
 
 use tantivy::directory::OwnedBytes;
 
@@ -111,7 +111,9 @@ impl BlockWriter {
 
 /// Goes through the terms of a block.
 pub struct BlockReader {
-    sections: [OwnedBytes; 4],
+    sections: [OwnedBytes; 6],
+    /// The inline lists of all terms. A scan finds nothing in most blocks, so they are joined only when they are needed.
+    joined: OnceLock<[Vec<u8>; 2]>,
     /// How far it has read the numbers and the ends of terms.
     read: [usize; 2],
     /// The last inline lists.
@@ -123,10 +125,9 @@ pub struct BlockReader {
 impl BlockReader {
     /// It stands before the first term.
     pub fn new(block: &Chunk) -> io::Result<Self> {
-        let [numbers, ends, lists @ ..] = block.exactly::<6>()?;
-        let [rows, positions] = [0, 2].map(|first| OwnedBytes::new(join_numbers(&lists[first], &lists[first + 1])));
         Ok(Self {
-            sections: [numbers, ends, rows, positions],
+            sections: block.exactly()?,
+            joined: OnceLock::new(),
             read: [0; 2],
             inline: [0..0, 0..0],
             apart: None,
@@ -143,7 +144,7 @@ impl BlockReader {
     }
 
     fn read_term(&mut self) -> Option<()> {
-        let [all_numbers, ends, rows, positions] = &self.sections;
+        let [all_numbers, ends, lists @ ..] = &self.sections;
         let mut numbers = &all_numbers[self.read[0]..];
         let mut next = || take_number(&mut numbers);
         self.term.truncate(next()? as usize);
@@ -161,12 +162,17 @@ impl BlockReader {
             }
         }
         self.read = [all_numbers.len() - numbers.len(), end];
-        (self.inline[0].end <= rows.len() && self.inline[1].end <= positions.len()).then_some(())
+        let [rows, positions] = [0, 2].map(|first| lists[first].len() + lists[first + 1].len());
+        (self.inline[0].end <= rows && self.inline[1].end <= positions).then_some(())
     }
 
     /// Those of the present term.
     pub fn lists(&self) -> Lists<&[u8]> {
-        let inline = || Lists::Inline([0, 1].map(|list| &self.sections[2 + list][self.inline[list].clone()]));
-        self.apart.map_or_else(inline, Lists::Apart)
+        if let Some(extents) = self.apart {
+            return Lists::Apart(extents);
+        }
+        let join = |first: usize| join_numbers(&self.sections[first], &self.sections[first + 1]);
+        let joined = self.joined.get_or_init(|| [2, 4].map(join));
+        Lists::Inline([0, 1].map(|list| joined[list].get(self.inline[list].clone()).unwrap_or_default()))
     }
 }

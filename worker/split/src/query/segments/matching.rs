@@ -107,7 +107,8 @@ impl SegmentSearcher<'_> {
             for block in self.segment.chunks(extents, blocks.len() <= 2).await? {
                 let mut block = BlockReader::new(&block)?;
                 while block.advance()? && block.term < high {
-                    if block.term >= low && fits(&block.term) {
+                    // On some processors, comparing with an empty `Vec` takes longer than all else that is done here.
+                    if (low.is_empty() || block.term >= low) && fits(&block.term) {
                         take(block.lists())?;
                     }
                 }
