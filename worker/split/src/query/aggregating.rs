@@ -15,10 +15,10 @@ use super::{
     filtering::Matcher,
     request::SplitQuery,
     searcher::Searcher,
-    segments::counts_by_metadata,
+    segments::{count_by_metadata, counts_by_metadata},
     source::Source,
 };
-use crate::{segment::SegmentMetadata, summary::Label};
+use crate::{columns::Number, segment::SegmentMetadata, summary::Label};
 
 /// Something that is done to each split and segment.
 pub trait Visitor {
@@ -91,9 +91,15 @@ struct Counting<'a> {
 impl Visitor for Counting<'_> {
     fn settles(&self, segment: &SegmentMetadata, searcher: &Searcher) -> bool {
         let Aggregation { width, labels, duration } = self.aggregation;
-        let counted = counts_by_metadata(segment, self.query, searcher);
-        let counted = counted.filter(|(period, _)| Some(*period) == *width && labels.is_empty() && duration.is_none());
-        let add = |(bucket, count)| self.buckets.borrow_mut().at(bucket).count += count;
+        if !labels.is_empty() || duration.is_some() {
+            return false;
+        }
+        let add = |(bucket, count): (i64, u64)| self.buckets.borrow_mut().at(bucket).count += count;
+        let [first, last] = segment.range(Number::ProcessedAt).map(|time| self.aggregation.bucket_of(time));
+        if first == last {
+            return count_by_metadata(segment, self.query, searcher).map(|count| add((first, count))).is_some();
+        }
+        let counted = counts_by_metadata(segment, self.query, searcher).filter(|(period, _)| Some(*period) == *width);
         counted.map(|(_, counts)| counts.for_each(add)).is_some()
     }
 

@@ -14,7 +14,8 @@ use fastrand::Rng;
 
 use super::{Aggregation, Bucket, Filter, Judge, Order, Pattern, Searcher, SearcherContext, SplitQuery};
 use crate::{
-    Builder, Column, Key, Label, Labels, Number, Pages, Row, Sketch, SplitMetadata, Tag, merge,
+    Builder, Column, Key, Label, Labels, Number, ObjectsInMemory, Pages, Row, Segment, Sketch, SplitMetadata, Tag,
+    merge,
     segment::tests::seal,
     summary::{DURATIONS, STRIPE_ROWS},
     tests::{empty, key, pages},
@@ -205,6 +206,20 @@ fn pages_and_counts_of_any_filter_are_those_of_a_scan() {
     }
     // The records without a summary are left out.
     assert_eq!(searcher.bytes_by_type().unwrap().values().sum::<u64>(), 3 * u64::from(ODD.start));
+}
+
+#[test]
+fn only_a_segment_that_lies_within_one_period_is_counted_without_a_read() {
+    let (mut searcher, judge) = searcher(0);
+    let lost = Segment::new(searcher.segments[0].metadata.clone(), Arc::new(ObjectsInMemory::default()), pages().1);
+    (searcher.splits, searcher.segments) = (Vec::new(), vec![Arc::new(lost)]);
+    let rows: Vec<_> = LARGE[2].clone().map(row).collect();
+    let [long, short] = [100_000, 50_000].map(|width| Aggregation { width: Some(width), ..Aggregation::default() });
+    for without_system_messages in [false, true] {
+        let query = SplitQuery { without_system_messages, ..SplitQuery::default() };
+        assert_eq!(searcher.aggregate(&query, &long).unwrap(), counted(&scan(&rows, &query, &judge), &long));
+        assert_eq!(searcher.aggregate(&query, &short).unwrap_err().kind(), io::ErrorKind::NotFound);
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Counts the matches of one split or segment: from its summary where that tells, and otherwise row by row.
 
-use std::{cell::RefCell, io};
+use std::{cell::RefCell, io, ops::Range};
 
 use foldhash::HashMap;
 
@@ -223,8 +223,12 @@ impl<S: Source> Counter<'_, S> {
     async fn group_rows(&self, summary: &Summary, rows: &Rows, runs: &Runs) -> io::Result<()> {
         for &label in &self.aggregation.labels {
             let mut counts = HashMap::<_, u32>::default();
-            let take = |row, code| *counts.entry((runs.bucket_of(row), code)).or_default() += 1;
-            self.source.each_code(summary, label, rows, take).await?;
+            let take = |stripe: Range<usize>, codes: &[u16]| {
+                for row in rows.within(stripe.clone()) {
+                    *counts.entry((runs.bucket_of(row), codes[row as usize - stripe.start])).or_default() += 1;
+                }
+            };
+            self.source.each_stripe(summary, label, rows, take).await?;
             self.add_groups(summary, label, counts.into_iter().map(|((bucket, code), count)| (bucket, code, count)))?;
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! Finds the rows of a split or a segment that match a query.
 
-use std::{cell::Cell, io};
+use std::{cell::Cell, io, ops::Range};
 
 use super::{
     filter::Filter,
@@ -126,17 +126,13 @@ impl<'a, S: Source> Matcher<'a, S> {
         if !accepted.contains(&false) {
             return Ok(());
         }
-        let mut passing = Rows::none(self.source.rows());
-        let take = |row, code: u16| {
-            if accepted.get(usize::from(code)) == Some(&true) {
-                passing.insert(row)
-            }
-        };
-        if accepted.contains(&true) {
-            self.source.each_code(&summary, label, rows, take).await?;
+        if !accepted.contains(&true) {
+            *rows = Rows::none(self.source.rows());
+            return Ok(());
         }
-        *rows = passing;
-        Ok(())
+        let (candidates, passes) = (rows.clone(), |code: u16| accepted.get(usize::from(code)) == Some(&true));
+        let keep = |stripe: Range<usize>, codes: &[u16]| rows.keep_by(stripe.start, codes, passes);
+        self.source.each_stripe(&summary, label, &candidates, keep).await
     }
 
     async fn keep_by_records(

@@ -39,6 +39,14 @@ impl Rows {
         self.0.difference_with(&other.0);
     }
 
+    /// Removes the rows whose value fails. `values` are those of some whole zones, from the row `first` on.
+    pub fn keep_by<T: Copy>(&mut self, first: usize, values: &[T], passes: impl Fn(T) -> bool) {
+        let blocks = self.0.as_mut_slice().iter_mut().skip(first / Block::BITS as usize);
+        for (block, values) in blocks.zip(values.chunks(Block::BITS as usize)).filter(|(block, _)| **block != 0) {
+            *block &= values.iter().rfold(0, |bits: Block, &value| bits << 1 | Block::from(passes(value)));
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_clear()
     }

@@ -1,6 +1,9 @@
 //! What filtering and aggregating need of a split or a segment, so that each is written once for both.
 
-use std::{io, ops::RangeInclusive};
+use std::{
+    io,
+    ops::{Range, RangeInclusive},
+};
 
 use super::{request::Pattern, rows::Rows, searcher::Searcher};
 use crate::{
@@ -59,7 +62,7 @@ pub trait Source {
 
     async fn keep_by_id(&self, id: &str, is_wanted: bool, rows: &mut Rows) -> io::Result<()>;
 
-    fn rows_of(&self, zone: usize) -> std::ops::Range<usize> {
+    fn rows_of(&self, zone: usize) -> Range<usize> {
         self.rows().min(zone * Self::ZONE_ROWS)..self.rows().min((zone + 1) * Self::ZONE_ROWS)
     }
 
@@ -91,13 +94,13 @@ pub trait Source {
         Ok(())
     }
 
-    /// Gives `take` each of `rows`, in order, with its code of a label.
-    async fn each_code(
+    /// Gives `take` each stripe that has any of `rows`, in order: all its rows, and their codes of a label.
+    async fn each_stripe(
         &self,
         summary: &Summary,
         label: Label,
         rows: &Rows,
-        mut take: impl FnMut(u32, u16),
+        mut take: impl FnMut(Range<usize>, &[u16]),
     ) -> io::Result<()> {
         let stripes = summary.stripes.iter().enumerate();
         let stripes = stripes.map(|(number, it)| (summary::rows_of(number, self.rows()), it.codes[label as usize]));
@@ -106,8 +109,7 @@ pub trait Source {
             self.searcher().check_cancelled()?;
             let chunks = self.chunks(&Vec::from_iter(stripes.iter().map(|(_, extent)| *extent))).await?;
             for ((range, _), chunk) in stripes.iter().zip(chunks) {
-                let codes = codes_in(&chunk, range.len())?;
-                rows.within(range.clone()).into_iter().for_each(|row| take(row, codes[row as usize - range.start]));
+                take(range.clone(), &codes_in(&chunk, range.len())?);
             }
         }
         Ok(())

@@ -94,7 +94,7 @@ pub(super) fn counts_by_metadata(
     (Tag::is_receiver(tag) && is_whole(segment, query, searcher)).then_some((counts.period, matching))
 }
 
-fn count_by_metadata(segment: &SegmentMetadata, query: &SplitQuery, searcher: &Searcher) -> Option<u64> {
+pub(super) fn count_by_metadata(segment: &SegmentMetadata, query: &SplitQuery, searcher: &Searcher) -> Option<u64> {
     if is_outside(segment, query, searcher.now) {
         return Some(0);
     }
