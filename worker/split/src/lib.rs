@@ -10,6 +10,7 @@
 //! Times are plain numbers, in whatever unit the caller chooses.
 
 mod build;
+mod cache;
 mod columns;
 mod directory;
 mod file;

@@ -1,16 +1,24 @@
 //! Reads the pages of splits through a cache.
 
-use std::{collections::HashMap, io, sync::Arc};
+use std::{cell::RefCell, collections::HashMap, io, sync::Arc};
 
-use quick_cache::{OptionsBuilder, Weighter, sync::Cache};
+use quick_cache::{Weighter, sync::Cache};
 use tantivy::directory::OwnedBytes;
 use twox_hash::XxHash3_64;
 use zstd::bulk::Decompressor;
 
-use crate::page_store::{PageStore, StoredPage};
+use crate::{
+    cache::cache_of,
+    page_store::{PageStore, StoredPage},
+};
 
 pub const PAGE: usize = 32 << 10;
 pub(crate) const PAGES_AT_ONCE: usize = 32;
+
+thread_local! {
+    /// Making one asks the processor for its features, which is slow in a virtual machine, and most reads are small.
+    pub(crate) static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
+}
 
 /// A split, one of its files, and a page of that.
 pub type PageId = (Arc<str>, u8, usize);
@@ -28,16 +36,6 @@ impl Weighter<PageId, OwnedBytes> for PageWeighter {
     }
 }
 
-/// A segment's block takes up to 2 MiB. It has to fit a shard, and by default a node with more cores gets smaller ones.
-/// It also has to stay until it is asked for again, so more room than by default is left for what is new.
-#[expect(clippy::expect_used, reason = "the options are constant")]
-fn cache_of(size: u64) -> Cache<PageId, OwnedBytes, PageWeighter> {
-    let mut options = OptionsBuilder::new();
-    options.shards(1).hot_allocation(0.8).estimated_items_capacity((size as usize / PAGE).clamp(1, 1 << 16));
-    let options = options.weight_capacity(size).build().expect("only a missing capacity is refused");
-    Cache::with_options(options, PageWeighter, Default::default(), Default::default())
-}
-
 /// The pages of every split, and the cache that the chunks of segments share with them.
 pub struct Pages {
     pub(crate) store: Arc<dyn PageStore>,
@@ -50,7 +48,8 @@ pub struct Pages {
 impl Pages {
     /// `on_read` is told the size of all that is read past the cache.
     pub fn new(store: Arc<dyn PageStore>, cache_size: u64, on_read: impl Fn(usize) + Send + Sync + 'static) -> Self {
-        Self { store, cache: cache_of(cache_size), broken: Cache::new(1000), on_read: Box::new(on_read) }
+        let cache = cache_of(cache_size, cache_size / PAGE as u64, PageWeighter);
+        Self { store, cache, broken: Cache::new(1000), on_read: Box::new(on_read) }
     }
 
     /// How much the cache holds now.
@@ -87,9 +86,8 @@ impl Pages {
 
     /// Leaves out a page whose checksum is wrong.
     fn fetch(&self, ids: Vec<String>) -> io::Result<HashMap<String, OwnedBytes>> {
-        let mut decompressor = Decompressor::new()?;
         let intact = |page: StoredPage| {
-            let bytes = decompressor.decompress(&page.compressed, PAGE).ok()?;
+            let bytes = DECOMPRESSOR.with_borrow_mut(|it| it.decompress(&page.compressed, PAGE)).ok()?;
             (self.on_read)(bytes.len());
             (page.checksum == checksum(&bytes)).then(|| (page.id, OwnedBytes::new(bytes)))
         };
@@ -104,10 +102,12 @@ pub(crate) fn checksum(bytes: &[u8]) -> i64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::PagesInMemory;
 
     #[test]
     fn a_full_cache_keeps_the_blocks_of_a_record_that_has_just_been_read() {
-        let (cache, id) = (cache_of(16 << 20), |number| (Arc::from("segment"), 0, number));
+        let Pages { cache, .. } = Pages::new(Arc::new(PagesInMemory::default()), 16 << 20, drop);
+        let id = |number| (Arc::from("segment"), 0, number);
         (0..1000).for_each(|number| cache.insert(id(number), OwnedBytes::new(vec![0; PAGE])));
         let blocks = [(1000, 1 << 20), (1001, 2 << 20)];
         blocks.into_iter().for_each(|(number, size)| cache.insert(id(number), OwnedBytes::new(vec![0; size])));

@@ -5,7 +5,7 @@ use std::{io, sync::Arc};
 use quick_cache::{Weighter, sync::Cache};
 
 use super::{ranking::LeafResult, request::SplitQuery};
-use crate::{metadata::SplitMetadata, open::OpenSplit, pages::Pages};
+use crate::{cache::cache_of, metadata::SplitMetadata, open::OpenSplit, pages::Pages};
 
 /// A split's id, and a query.
 type LeafKey = (String, Arc<SplitQuery>);
@@ -36,11 +36,10 @@ impl SearcherContext {
     /// One that holds at most `size` bytes, beside the cache of `pages`.
     pub fn new(pages: Arc<Pages>, size: u64) -> Self {
         let (for_splits, for_results) = (size - size / 4, size / 4);
-        let (splits, results) = ((for_splits >> 18).clamp(1, 1 << 14), (for_results >> 9).clamp(1, 1 << 16));
         Self {
             pages,
-            open_splits: Cache::with_weighter(splits as usize, for_splits, MemoryWeighter),
-            leaf_results: Cache::with_weighter(results as usize, for_results, MemoryWeighter),
+            open_splits: cache_of(for_splits, for_splits >> 18, MemoryWeighter),
+            leaf_results: cache_of(for_results, for_results >> 9, MemoryWeighter),
         }
     }
 

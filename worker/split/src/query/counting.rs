@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     columns::Number,
-    summary::{self, DURATIONS, Label, Labels, Sketch, Stripe, Summary},
+    summary::{self, Accepted, DURATIONS, Label, Labels, Sketch, Stripe, Summary},
 };
 
 pub struct Counter<'a, S> {
@@ -21,19 +21,6 @@ pub struct Counter<'a, S> {
     pub query: &'a SplitQuery,
     pub aggregation: &'a Aggregation,
     pub buckets: &'a RefCell<Buckets>,
-}
-
-/// The label that alone decides which rows match, and for each of its codes whether they do.
-struct Accepted(Label, Vec<bool>);
-
-impl Accepted {
-    fn has(&self, code: u16) -> bool {
-        self.1.get(usize::from(code)) == Some(&true)
-    }
-
-    fn counts_in<'a>(&'a self, stripe: &'a Stripe) -> impl Iterator<Item = (u16, u32)> + 'a {
-        stripe.counts[self.0 as usize].iter().copied().filter(|(code, _)| self.has(*code))
-    }
 }
 
 /// The bucket of each row, as the first row of each run of rows that share one.
@@ -109,8 +96,8 @@ impl<S: Source> Counter<'_, S> {
             None => self.count_every_row(summary, &whole).await.map(|()| true)?,
             Some((filter, label)) => {
                 let judge = self.source.searcher().judge()?;
-                let accepted = summary.values[label as usize].iter().map(|value| filter.holds_for(value, judge));
-                self.count_accepted(summary, &whole, &Accepted(label, accepted.collect())).await?
+                let accepted = summary.accepted(label, |value| filter.holds_for(value, judge));
+                self.count_accepted(summary, &whole, &accepted).await?
             }
         };
         Ok(whole.into_iter().filter(|_| is_counted).map(|(number, _)| number).collect())
@@ -146,11 +133,13 @@ impl<S: Source> Counter<'_, S> {
         // Pairs are counted for all stripes together, and durations for all values together.
         let first_bucket = stripes[0].1;
         let is_one = stripes.len() == summary.stripes.len() && stripes.iter().all(|(_, it)| *it == first_bucket);
-        let (own, others): (Vec<Label>, Vec<Label>) = self.aggregation.labels.iter().partition(|it| **it == accepted.0);
-        let pairs: Option<Vec<_>> = others.iter().map(|&it| summary.pair(accepted.0, it).filter(|_| is_one)).collect();
+        let (own, others): (Vec<Label>, Vec<Label>) =
+            self.aggregation.labels.iter().partition(|it| **it == accepted.label);
+        let pairs: Option<Vec<_>> =
+            others.iter().map(|&it| summary.pair(accepted.label, it).filter(|_| is_one)).collect();
         let Some(pairs) = pairs.filter(|_| self.aggregation.duration.is_none()) else { return Ok(false) };
         for (label, chunk) in others.into_iter().zip(self.source.chunks(&pairs).await?) {
-            let pairs = summary.pairs_in(&chunk, accepted.0, label)?.into_iter().filter(|it| accepted.has(it.0));
+            let pairs = summary.pairs_in(&chunk, accepted.label, label)?.into_iter().filter(|it| accepted.has(it.0));
             self.add_groups(summary, label, pairs.map(|(_, code, count)| (first_bucket, code, count)))?;
         }
         for &(number, bucket) in stripes {

@@ -122,16 +122,16 @@ impl<'a, S: Source> Matcher<'a, S> {
             let passing = |keys: &[_]| Ok(judge.labels(keys)?.into_iter().filter_map(passes).collect());
             return self.keep_by_records(rows, passing).await;
         };
-        let accepted: Vec<_> = summary.values[label as usize].iter().map(|value| judge.accepts(test, value)).collect();
-        if !accepted.contains(&false) {
+        let accepted = summary.accepted(label, |value| judge.accepts(test, value));
+        if !accepted.codes.contains(&false) {
             return Ok(());
         }
-        if !accepted.contains(&true) {
+        if !accepted.codes.contains(&true) {
             *rows = Rows::none(self.source.rows());
             return Ok(());
         }
-        let (candidates, passes) = (rows.clone(), |code: u16| accepted.get(usize::from(code)) == Some(&true));
-        let keep = |stripe: Range<usize>, codes: &[u16]| rows.keep_by(stripe.start, codes, passes);
+        let candidates = rows.clone();
+        let keep = |stripe: Range<usize>, codes: &[u16]| rows.keep_by(stripe.start, codes, |code| accepted.has(code));
         self.source.each_stripe(&summary, label, &candidates, keep).await
     }
 

@@ -2,17 +2,14 @@
 //!
 //! Packed, it is the number of sections (1 byte), their lengths (4 bytes each), and their zstd frames.
 
-use std::{cell::RefCell, io};
+use std::io;
 
 use serde::{Deserialize, Serialize};
 use tantivy::directory::OwnedBytes;
 use twox_hash::XxHash3_64;
-use zstd::bulk::{Compressor, Decompressor};
+use zstd::bulk::Compressor;
 
-thread_local! {
-    /// Making one asks the processor for its features, which is slow in a virtual machine, and most chunks are small.
-    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
-}
+use crate::pages::DECOMPRESSOR;
 
 /// Where a chunk is, with the checksum that follows it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -144,7 +144,7 @@ impl BlockReader {
     }
 
     fn read_term(&mut self) -> Option<()> {
-        let [all_numbers, ends, lists @ ..] = &self.sections;
+        let [all_numbers, ends, ..] = &self.sections;
         let mut numbers = &all_numbers[self.read[0]..];
         let mut next = || take_number(&mut numbers);
         self.term.truncate(next()? as usize);
@@ -162,17 +162,37 @@ impl BlockReader {
             }
         }
         self.read = [all_numbers.len() - numbers.len(), end];
-        let [rows, positions] = [0, 2].map(|first| lists[first].len() + lists[first + 1].len());
-        (self.inline[0].end <= rows && self.inline[1].end <= positions).then_some(())
+        Some(())
     }
 
     /// Those of the present term.
-    pub fn lists(&self) -> Lists<&[u8]> {
+    pub fn lists(&self) -> io::Result<Lists<&[u8]>> {
         if let Some(extents) = self.apart {
-            return Lists::Apart(extents);
+            return Ok(Lists::Apart(extents));
         }
         let join = |first: usize| join_numbers(&self.sections[first], &self.sections[first + 1]);
         let joined = self.joined.get_or_init(|| [2, 4].map(join));
-        Lists::Inline([0, 1].map(|list| joined[list].get(self.inline[list].clone()).unwrap_or_default()))
+        let list = |kind: usize| joined[kind].get(self.inline[kind].clone()).ok_or_else(damaged);
+        Ok(Lists::Inline([list(0)?, list(1)?]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use zstd::bulk::Compressor;
+
+    use super::*;
+    use crate::segment::chunk::pack;
+
+    fn block_of(sections: &[&[u8]]) -> Chunk {
+        Chunk::unpack(&pack(&mut Compressor::default(), sections).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_list_that_reaches_past_its_block_is_damage() {
+        // The term claims two bytes of rows. A further byte that no first byte calls for is not one of them.
+        let mut block = BlockReader::new(&block_of(&[&[0, 1, 2, 0], b"a", &[5], &[7], &[], &[]])).unwrap();
+        assert!(block.advance().unwrap());
+        assert_eq!(block.lists().err().map(|error| error.kind()), Some(io::ErrorKind::InvalidData));
     }
 }

@@ -112,7 +112,7 @@ impl Inverter {
             term.clone_from(&first.block.term);
             postings.clear();
             while let Some(mut run) = runs.peek_mut().filter(|run| run.block.term == term) {
-                if let Lists::Inline([rows, positions]) = run.block.lists() {
+                if let Lists::Inline([rows, positions]) = run.block.lists()? {
                     postings.extend(rows, positions);
                 }
                 if !run.advance()? {

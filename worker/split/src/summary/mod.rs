@@ -71,7 +71,29 @@ pub struct Stripe {
     pub sketches: [Extent; DURATIONS.len()],
 }
 
+/// The values of one label that a query wants.
+pub struct Accepted {
+    pub label: Label,
+    /// For each code, whether it is one of them.
+    pub codes: Vec<bool>,
+}
+
+impl Accepted {
+    pub fn has(&self, code: u16) -> bool {
+        self.codes.get(usize::from(code)) == Some(&true)
+    }
+
+    /// How many rows of a stripe have each of them.
+    pub fn counts_in<'a>(&'a self, stripe: &'a Stripe) -> impl Iterator<Item = (u16, u32)> + 'a {
+        stripe.counts[self.label as usize].iter().copied().filter(|(code, _)| self.has(*code))
+    }
+}
+
 impl Summary {
+    pub fn accepted(&self, label: Label, accepts: impl Fn(&str) -> bool) -> Accepted {
+        Accepted { label, codes: self.values[label as usize].iter().map(|value| accepts(value)).collect() }
+    }
+
     pub fn value(&self, label: Label, code: u16) -> io::Result<&str> {
         self.values[label as usize].get(usize::from(code)).map(String::as_str).ok_or_else(damaged)
     }

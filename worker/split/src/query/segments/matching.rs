@@ -109,7 +109,7 @@ impl SegmentSearcher<'_> {
                 while block.advance()? && block.term < high {
                     // On some processors, comparing with an empty `Vec` takes longer than all else that is done here.
                     if (low.is_empty() || block.term >= low) && fits(&block.term) {
-                        take(block.lists())?;
+                        take(block.lists()?)?;
                     }
                 }
             }
