@@ -1,6 +1,9 @@
 //! Compares what the broker confirmed with what the API returns. It knows nothing of how a worker keeps things.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::Range,
+};
 
 use futures::{StreamExt, stream};
 use serde_json::Value;
@@ -15,6 +18,8 @@ use crate::{
 };
 
 const PAGE_SIZE: usize = 1000;
+/// About so many bodies are asked for one by one, which is slow. In a larger store, the others are exported.
+const BODIES_ONE_BY_ONE: u64 = 100_000;
 
 /// One way in which the promise was broken.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -54,7 +59,9 @@ impl Checker<'_> {
     /// All that is wrong, given that the broker confirmed the first `confirmed` messages.
     pub async fn check(&self, confirmed: u64) -> Vec<Finding> {
         let groups = (0..confirmed).step_by(GROUP_SIZE as usize).map(|first| first..confirmed.min(first + GROUP_SIZE));
-        let mut findings = stream::iter(groups).map(|group| self.group(group)).buffered(2).concat().await;
+        let is_exported = |place: u64| !place.is_multiple_of(confirmed.div_ceil(BODIES_ONE_BY_ONE));
+        let checks = groups.zip(0..).map(|(group, place)| self.group(group, is_exported(place)));
+        let mut findings = stream::iter(checks).buffered(2).concat().await;
         findings.extend(self.failed_imports(0..confirmed).await);
         let (listed, expected) = (self.api.total().await, Traffic::of_kind(Kind::Audit, 0..confirmed).count());
         if findings.is_empty() && listed != expected {
@@ -67,7 +74,7 @@ impl Checker<'_> {
         findings
     }
 
-    async fn group(&self, numbers: Range<u64>) -> Vec<Finding> {
+    async fn group(&self, numbers: Range<u64>, is_exported: bool) -> Vec<Finding> {
         let group = numbers.start / GROUP_SIZE;
         let conversation = self.traffic.conversation(group);
         let mut paths = vec![format!("/conversations/{conversation}")];
@@ -85,7 +92,8 @@ impl Checker<'_> {
                 findings.push(Finding { flaw, id: format!("{} are counted", list.total), path: path.clone() });
             }
             if index == 0 {
-                findings.extend(self.contents(&list).await);
+                let exported = if is_exported { Some(self.export(&conversation).await) } else { None };
+                findings.extend(self.contents(&list, exported.as_ref()).await);
             }
         }
 
@@ -96,9 +104,20 @@ impl Checker<'_> {
         findings
     }
 
-    async fn contents(&self, list: &List) -> Vec<Finding> {
+    /// The bodies of a conversation, by message id.
+    async fn export(&self, conversation: &str) -> HashMap<String, Vec<u8>> {
+        let response = self.api.get(&format!("/query/export?q=conversation:{conversation}&columns=id,body")).await;
+        let entry = |line: &str| {
+            let line: Value = serde_json::from_str(line).unwrap();
+            Some((text(&line, "id").into(), line["body"].as_str()?.into()))
+        };
+        response.error_for_status().unwrap().text().await.unwrap().lines().filter_map(entry).collect()
+    }
+
+    async fn contents(&self, list: &List, exported: Option<&HashMap<String, Vec<u8>>>) -> Vec<Finding> {
         let changed = async |row: &Value| {
-            let (id, body) = (text(row, "message_id"), self.api.body(row).await);
+            let id = text(row, "message_id");
+            let body = if let Some(bodies) = exported { bodies.get(id).cloned() } else { self.api.body(row).await };
             let sent = self.sent(id)?;
             let is_whole = has_headers(row, &sent) && body == self.modes.keeps_bodies().then_some(sent.body);
             (!is_whole).then(|| Finding { flaw: Flaw::Changed, id: id.into(), path: text(row, "body_url").into() })

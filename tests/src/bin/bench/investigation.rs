@@ -15,7 +15,9 @@ use crate::{
     timing::Timings,
 };
 
-const SCREENS: usize = 5;
+const QUERIES: usize = 5;
+/// How often each query of a screen that has targets is asked. One process can be twice as fast as the next.
+const ROUNDS: usize = 5;
 const MOST_EXPORTED: usize = 1_000_000;
 const OFFERED_A_SECOND: usize = 1000;
 
@@ -26,6 +28,8 @@ struct Screen {
     is_plain: bool,
     /// The medians for all of the small and of the large store, and then for the newest minute of each.
     millis: [f64; 4],
+    /// What they read of segments, on average.
+    kib: [f64; 4],
 }
 
 pub async fn investigation(stores: &Stores) {
@@ -62,25 +66,28 @@ async fn screens(Stores { small, large }: &Stores, newest: Timestamp) -> Vec<Scr
     // Each seed of the workload has its own types and words, and the newest minute of both stores is of the small one's.
     let sides = [(small, small, ""), (large, large, ""), (small, small, &minute), (large, small, &minute)];
     for (name, query, view) in kinds {
-        let (mut timings, mut matches) = (sides.map(|_| Timings::default()), sides.map(|_| 0));
-        for place in 1..=SCREENS {
+        let (mut timings, mut matches, mut kib) = (sides.map(|_| Timings::default()), [0; 4], [0.0; 4]);
+        let is_plain = !name.contains(' ');
+        let count = if is_plain { ROUNDS * QUERIES } else { QUERIES };
+        for place in (1..=QUERIES).cycle().take(count) {
             for (side, (asked, sampled, range)) in sides.iter().enumerate() {
                 let query = encode(&query(&sampled.samples[sampled.samples.len() - place]));
-                let (elapsed, total) = first_screen(&asked.rig, &format!("q={query}{view}{range}")).await;
+                let (elapsed, read, total) = first_screen(&asked.rig, &format!("q={query}{view}{range}")).await;
                 timings[side].add(elapsed);
                 matches[side] += total;
+                kib[side] += read / 1024.0 / count as f64;
             }
         }
         assert!(!matches.contains(&0), "{name} finds nothing, so its time says nothing");
         let millis = timings.map(|timings| timings.millis(50));
-        progress(format_args!("Search screen, {name}: {millis:.0?} ms, {matches:?} matches in all"));
-        screens.push(Screen { name, is_plain: !name.contains(' '), millis });
+        progress(format_args!("Search screen, {name}: {millis:.1?} ms, {kib:.0?} KiB, {matches:?} matches in all"));
+        screens.push(Screen { name, is_plain, millis, kib });
     }
     screens
 }
 
-/// As a browser loads it: the screen, and then its three parts at once. It gives the number of matches too.
-async fn first_screen(rig: &Rig, parameters: &str) -> (Duration, u64) {
+/// As a browser loads it: the screen, and then its three parts at once. It also gives the bytes read, and the matches.
+async fn first_screen(rig: &Rig, parameters: &str) -> (Duration, f64, u64) {
     let mut worker = rig.worker(&READER).await;
     let get = async |part: &str| {
         let response = worker.api.http.get(format!("{}{part}?{parameters}", worker.api.page())).send().await.unwrap();
@@ -91,21 +98,21 @@ async fn first_screen(rig: &Rig, parameters: &str) -> (Duration, u64) {
     };
     // These read no segment. They open the connections, and have the worker read the catalogue.
     join_all([(); 3].map(|()| worker.api.list("/messages2"))).await;
-    let began = Instant::now();
+    let read = async || worker.metric("index_read_bytes_total", &[]).await;
+    let (before, began) = (read().await, Instant::now());
     get("").await;
     join_all(["rows", "chart", "facets"].map(get)).await;
-    let elapsed = began.elapsed();
+    let (elapsed, read) = (began.elapsed(), read().await - before);
     let total = worker.api.json(&format!("/query?{parameters}")).await["total"].as_u64().unwrap();
     worker.stop().await;
-    (elapsed, total)
+    (elapsed, read, total)
 }
 
 fn compare(screens: &[Screen]) {
-    let row =
-        |Screen { name, millis, .. }: &Screen| format!("{name} | {}", millis.map(|it| format!("{it:.0}")).join(" | "));
-    let columns =
-        "Query | All of the small store, ms | Of the large | Newest minute of the small store, ms | Of the large";
-    table("The Search screen, uncached", columns, screens.iter().map(row));
+    let row = |name: &str, figures: [f64; 4]| format!("{name} | {}", figures.map(|it| format!("{it:.0}")).join(" | "));
+    let columns = "Query | All of the small store | Of the large | Newest minute of the small store | Of the large";
+    table("The Search screen, uncached, in ms", columns, screens.iter().map(|it| row(it.name, it.millis)));
+    table("What it reads of segments, in KiB", columns, screens.iter().map(|it| row(it.name, it.kib)));
     for &Screen { name, millis: [small, large, small_minute, large_minute], .. } in
         screens.iter().filter(|it| it.is_plain)
     {

@@ -38,7 +38,7 @@ struct Arguments {
     /// The parts to run; by default, all that need no cluster
     parts: Vec<Part>,
     /// The size of the smaller of the two stores of segments; the other is ten times as large. By default, making them
-    /// takes two hours
+    /// takes 100 minutes
     #[arg(long, default_value_t = 2_000_000)]
     messages: usize,
     /// Keep those stores in this folder, and use the ones that it has. They expire after a week, and `erasure` can use
