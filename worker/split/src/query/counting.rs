@@ -210,17 +210,11 @@ impl<S: Source> Counter<'_, S> {
     }
 
     async fn group_rows(&self, summary: &Summary, rows: &Rows, runs: &Runs) -> io::Result<()> {
-        for &label in &self.aggregation.labels {
-            let mut counts = HashMap::<_, u32>::default();
-            let take = |stripe: Range<usize>, codes: &[u16]| {
-                for row in rows.within(stripe.clone()) {
-                    *counts.entry((runs.bucket_of(row), codes[row as usize - stripe.start])).or_default() += 1;
-                }
-            };
-            self.source.each_stripe(summary, label, rows, take).await?;
-            self.add_groups(summary, label, counts.into_iter().map(|((bucket, code), count)| (bucket, code, count)))?;
-        }
-        Ok(())
+        let take = |label, stripe: Range<usize>, codes: &[u16]| {
+            let count = |row| (runs.bucket_of(row), codes[row as usize - stripe.start], 1);
+            self.add_groups(summary, label, rows.within(stripe.clone()).into_iter().map(count))
+        };
+        self.source.each_stripe(summary, &self.aggregation.labels, rows, take).await
     }
 
     async fn group_records(&self, rows: &Rows, runs: &Runs) -> io::Result<()> {

@@ -131,8 +131,11 @@ impl<'a, S: Source> Matcher<'a, S> {
             return Ok(());
         }
         let candidates = rows.clone();
-        let keep = |stripe: Range<usize>, codes: &[u16]| rows.keep_by(stripe.start, codes, |code| accepted.has(code));
-        self.source.each_stripe(&summary, label, &candidates, keep).await
+        let keep = |_, stripe: Range<usize>, codes: &[u16]| {
+            rows.keep_by(stripe.start, codes, |code| accepted.has(code));
+            Ok(())
+        };
+        self.source.each_stripe(&summary, &[label], &candidates, keep).await
     }
 
     async fn keep_by_records(

@@ -94,22 +94,23 @@ pub trait Source {
         Ok(())
     }
 
-    /// Gives `take` each stripe that has any of `rows`, in order: all its rows, and their codes of a label.
+    /// Gives `take`, for each of `labels` in turn, each stripe that has any of `rows`: all its rows, and their codes.
     async fn each_stripe(
         &self,
         summary: &Summary,
-        label: Label,
+        labels: &[Label],
         rows: &Rows,
-        mut take: impl FnMut(Range<usize>, &[u16]),
+        mut take: impl FnMut(Label, Range<usize>, &[u16]) -> io::Result<()>,
     ) -> io::Result<()> {
-        let stripes = summary.stripes.iter().enumerate();
-        let stripes = stripes.map(|(number, it)| (summary::rows_of(number, self.rows()), it.codes[label as usize]));
-        let wanted: Vec<_> = stripes.filter(|(range, _)| rows.count_within(range.clone()) > 0).collect();
-        for stripes in wanted.chunks(CHUNKS_AT_ONCE) {
+        let rows_of = |stripe| summary::rows_of(stripe, self.rows());
+        let stripes = Vec::from_iter((0..summary.stripes.len()).filter(|&it| rows.count_within(rows_of(it)) > 0));
+        // The codes of one label follow those of the last, so one read fetches several.
+        let wanted: Vec<_> = labels.iter().flat_map(|&label| stripes.iter().map(move |&it| (label, it))).collect();
+        for wanted in wanted.chunks(CHUNKS_AT_ONCE) {
             self.searcher().check_cancelled()?;
-            let chunks = self.chunks(&Vec::from_iter(stripes.iter().map(|(_, extent)| *extent))).await?;
-            for ((range, _), chunk) in stripes.iter().zip(chunks) {
-                take(range.clone(), &codes_in(&chunk, range.len())?);
+            let extents = wanted.iter().map(|&(label, stripe)| summary.stripes[stripe].codes[label as usize]);
+            for (&(label, stripe), chunk) in wanted.iter().zip(self.chunks(&Vec::from_iter(extents)).await?) {
+                take(label, rows_of(stripe), &codes_in(&chunk, rows_of(stripe).len())?)?;
             }
         }
         Ok(())

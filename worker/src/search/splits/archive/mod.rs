@@ -9,6 +9,7 @@
 mod catalogue;
 mod database;
 mod mongo;
+mod page_reader;
 mod places;
 pub mod record;
 

@@ -9,7 +9,7 @@ use std::{
 use auditorium_contract::choice::ArchiveType;
 use bytes::Bytes;
 
-use super::database;
+use super::{database, page_reader::PageReader};
 use crate::{
     lock,
     message::time::Ticks,
@@ -23,6 +23,7 @@ pub const DATABASE: &str = "Database";
 
 pub struct Places {
     store: Store,
+    pages: PageReader,
     /// Without them, there is only the database.
     settings: Option<ArchiveSettings>,
     opened: Mutex<HashMap<String, Arc<dyn Objects>>>,
@@ -30,7 +31,7 @@ pub struct Places {
 
 impl Places {
     pub fn new(store: Store, settings: Option<ArchiveSettings>) -> Self {
-        Self { store, settings, opened: Mutex::default() }
+        Self { pages: PageReader::start(store.clone()), store, settings, opened: Mutex::default() }
     }
 
     /// Where new segments go.
@@ -62,7 +63,7 @@ impl Places {
     pub async fn get(&self, place: &str, object: &str, range: Range<u64>) -> Result<Option<Bytes>, Fault> {
         match self.open(place)? {
             Some(objects) => objects.get(object, range).await,
-            None => database::get(&self.store, object, range).await.map(Some),
+            None => self.pages.get(object, range).await.map(Some),
         }
     }
 
