@@ -13,6 +13,7 @@ const STACK_SIZE: usize = 8 << 20;
 
 fn main() -> ExitCode {
     // It would keep what is freed for a second, and large answers free over 100 MiB in that time.
+    // A running worker adapts this to what it holds.
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     // Two providers are linked, so rustls cannot pick one itself.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();

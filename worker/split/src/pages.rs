@@ -57,6 +57,13 @@ impl Pages {
         self.cache.weight()
     }
 
+    /// Lets the cache hold this much from now on.
+    pub fn resize_cache(&self, size: u64) {
+        if size != self.cache.capacity() {
+            self.cache.set_capacity(size);
+        }
+    }
+
     /// Whether a page of this split has turned out to be missing or altered.
     pub fn is_broken(&self, split: &str) -> bool {
         self.broken.contains_key(split)

@@ -15,7 +15,7 @@ use super::Worker;
 use crate::{
     api::Api,
     import::Import,
-    memory::Budget,
+    memory::{Budget, allocator},
     message::failed_import::Unusable,
     monitor::{Component, Fault},
     otlp,
@@ -31,6 +31,9 @@ impl Worker {
         tracing::info!(version = crate::VERSION, instance = settings.instance_name, "starting");
         log_tuning(&settings.tuning);
         log_memory(&settings.memory);
+        let watched = monitor.clone();
+        allocator::watch(settings.memory.limit, move |held| watched.memory_held.store(held, Ordering::Relaxed))
+            .context("cannot start a thread; raise the limit on processes")?;
         let modes = [crate::VERSION.into(), settings.keeping.bodies.to_string(), settings.search.engine.to_string()];
         monitor.metrics.worker_info.with_label_values(&modes).set(1);
         // Prometheus sees no increase in a series that begins at 1.

@@ -101,6 +101,14 @@ impl Budget {
         self.parts().iter().fold(0, |sum, (_, bytes)| sum.saturating_add(*bytes))
     }
 
+    /// How large a cache of `size` may be for now, if it has `cached` of the bytes that the process has `held`.
+    ///
+    /// Items that are larger than their shares come suddenly, and the cache is the one part that can make room beforehand.
+    pub fn room_for_cache(&self, size: usize, cached: usize, held: usize) -> usize {
+        let kept_free = 2 * self.window + self.queries + self.answers;
+        self.limit.saturating_sub(kept_free + held.saturating_sub(cached)).clamp(size / 4, size)
+    }
+
     fn beside_cache(&self) -> usize {
         self.total() - RESERVE - self.cache
     }
@@ -128,6 +136,12 @@ mod tests {
         assert_eq!([None, Some(1232 * MIB)].map(|limit| Budget::new(limit, Some(1024 * MIB))), [expected; 2]);
         let crowded = Budget::new(Some(256 * MIB), Some(1024 * MIB));
         assert!(crowded.cache == 1024 * MIB && crowded.window > 0 && crowded.total() > crowded.limit);
+    }
+
+    #[test]
+    fn a_cache_gives_way_near_the_limit_but_keeps_a_quarter() {
+        let room = |held| USUAL.room_for_cache(32 * MIB, 30 * MIB, held * MIB) / MIB;
+        assert_eq!([0, 160, 168, 178, 300].map(room), [32, 32, 30, 20, 8]);
     }
 
     proptest! {

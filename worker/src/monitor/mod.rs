@@ -39,6 +39,8 @@ pub struct Monitor {
     pub(crate) other_receivers: AtomicUsize,
     /// How much memory each part may hold.
     pub(crate) budget: Budget,
+    /// The bytes that the process holds, or 0 if that is not measured.
+    pub(crate) memory_held: AtomicUsize,
     troubles: Mutex<BTreeMap<Component, Fault>>,
     retrying: Mutex<BTreeMap<Component, usize>>,
 }
@@ -61,6 +63,7 @@ impl Monitor {
             is_cpu_bound: AtomicBool::new(false),
             is_database_down: AtomicBool::new(false),
             other_receivers: AtomicUsize::new(0),
+            memory_held: AtomicUsize::new(0),
             troubles: Mutex::default(),
             retrying: Mutex::default(),
         }))

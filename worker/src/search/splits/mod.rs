@@ -28,7 +28,7 @@ mod writing;
 use std::{
     collections::{BTreeMap, HashMap},
     ops::RangeInclusive,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, atomic::Ordering},
     time::Duration,
 };
 
@@ -72,6 +72,7 @@ pub struct SplitEngine {
     records: Arc<dyn Records>,
     page_store: Arc<dyn SplitStore>,
     pages: Arc<Pages>,
+    page_cache_size: u64,
     searcher_context: Arc<SearcherContext>,
     archive: Arc<dyn Archive>,
     catalogue: Arc<CatalogueCache>,
@@ -192,7 +193,8 @@ impl SplitEngine {
         let Backend { commits, ledger, records, pages: page_store, archive, erasures } = backend;
         let read_bytes = monitor.metrics.index_read_bytes.clone();
         let count_read = move |bytes| read_bytes.inc_by(bytes as u64);
-        let pages = Arc::new(Pages::new(page_store.clone(), settings.cache_size / 3 * 2, count_read));
+        let page_cache_size = settings.cache_size / 3 * 2;
+        let pages = Arc::new(Pages::new(page_store.clone(), page_cache_size, count_read));
         for stage in ["index", "seal", "merge", "archive"] {
             monitor.metrics.stage_slots.with_label_values(&[stage]).set(1);
         }
@@ -213,6 +215,7 @@ impl SplitEngine {
             records,
             page_store,
             pages,
+            page_cache_size,
             limits,
             sealing,
             monitor,
@@ -237,6 +240,16 @@ impl SplitEngine {
             sessions::mark_damaged(&*self.ledger, &split.id).await;
         }
         !broken.is_empty()
+    }
+
+    /// Shrinks the cache of pages while the worker is near its limit, and lets it grow again afterwards.
+    async fn fit_cache(&self) {
+        loop {
+            let (cached, held) = (self.pages.cached_bytes(), self.monitor.memory_held.load(Ordering::Relaxed));
+            let room = self.monitor.budget.room_for_cache(self.page_cache_size as usize, cached as usize, held);
+            self.pages.resize_cache(room as u64);
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
     }
 
     async fn show_metrics(&self) {
@@ -334,6 +347,6 @@ impl Engine for SplitEngine {
     }
 
     async fn work(self: Arc<Self>, stop: CancellationToken) {
-        tokio::select! { biased; () = self.run_sessions(stop) => {}, () = self.show_metrics() => {} }
+        tokio::select! { biased; () = self.run_sessions(stop) => {}, () = self.show_metrics() => {}, () = self.fit_cache() => {} }
     }
 }
