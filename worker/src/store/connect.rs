@@ -95,6 +95,8 @@ async fn client_options(settings: &DatabaseSettings) -> Result<ClientOptions, Fa
     options.app_name.get_or_insert_with(|| "audit-worker".into());
     options.server_selection_timeout.get_or_insert(Duration::from_secs(5));
     options.max_pool_size.get_or_insert(POOL_SIZE.max(options.min_pool_size.unwrap_or(0)));
+    // Or the connections of every burst would stay open for good, also to members that are no longer the primary.
+    options.max_idle_time.get_or_insert(Duration::from_mins(1));
     // The driver learns only at a heartbeat that a server is usable again.
     options.heartbeat_freq.get_or_insert(Duration::from_secs(2));
     // For set-up's commands, whatever the URL asks for. Documents are written as `Durability` says.
