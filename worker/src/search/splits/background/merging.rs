@@ -2,14 +2,21 @@
 //!
 //! Each worker merges its own, so that merging grows with the workers. The first session also has those of sessions that
 //! have ended. Only splits that were stored at about the same time are merged, so that each can be dropped whole.
+//! Those that are about to be sealed are left alone.
 
-use std::{collections::BTreeMap, convert::Infallible, time::Duration};
+use std::{
+    collections::{BTreeMap, HashSet},
+    convert::Infallible,
+    time::Duration,
+};
 
 use auditorium_contract::retention::Retention;
 use auditorium_split::{SplitMetadata, merge};
+use tokio::{sync::MutexGuard, time::timeout};
 
 use super::{
     SessionState,
+    planning::Planner,
     policy::{PERIODS, stored_at},
 };
 use crate::{
@@ -50,6 +57,10 @@ impl MergePolicy {
     fn is_young(self, split: &SplitMetadata) -> bool {
         self.fullness(split) < 0.4
     }
+
+    fn for_small_merges(self) -> Self {
+        Self((self.0 as f64 * SMALL_MERGE) as usize)
+    }
 }
 
 /// The splits that `session` may merge, in groups that can be merged, each with whether more may join it.
@@ -83,6 +94,15 @@ fn groups(
     groups.into_iter().map(|((period, is_staged), splits)| (splits, is_staged || period == present)).collect()
 }
 
+/// The ids of the splits that the planner's session could merge, and that some session is about to seal.
+fn left_to_sealing(planner: Planner) -> HashSet<String> {
+    let Planner { manifest, session: own, .. } = planner;
+    let ids = manifest.sessions.keys().filter(|id| manifest.is_first(own) || **id == *own.id);
+    let sessions: Vec<_> = ids.map(|id| Session { id: id.as_str().into(), ..own.clone() }).collect();
+    let in_line = sessions.iter().flat_map(|session| Planner { session, ..planner }.next_in_line());
+    in_line.map(|split| split.id.clone()).collect()
+}
+
 /// The parts of the next merge, if one is due.
 fn choose(mut splits: Vec<SplitMetadata>, is_growing: bool, policy: MergePolicy) -> Option<Vec<SplitMetadata>> {
     let fullness = |split: &SplitMetadata| policy.fullness(split);
@@ -114,13 +134,33 @@ impl SplitEngine {
                 }
                 Some(_) => {
                     // Its parts may be sealed during the wait.
-                    let _memory = state.merge_memory.lock().await;
+                    let _memory = self.await_merge_memory(state, policy).await;
                     if let Some((manifest, parts)) = self.next_merge(state, policy).await {
                         self.merge_splits(state, &manifest, parts).await;
                     }
                 }
             }
         }
+    }
+
+    /// Small merges go on meanwhile. Otherwise a segment that takes long would stop indexing, and so ingestion.
+    async fn await_merge_memory<'a>(&self, state: &'a SessionState, policy: MergePolicy) -> MutexGuard<'a, ()> {
+        let mut locking = std::pin::pin!(state.merge_memory.lock());
+        loop {
+            if let Ok(memory) = timeout(*ROUND, &mut locking).await {
+                return memory;
+            }
+            if let Some((manifest, parts)) = self.next_merge(state, policy.for_small_merges()).await {
+                self.merge_splits(state, &manifest, parts).await;
+            }
+        }
+    }
+
+    fn left_to_sealing(&self, state: &SessionState, manifest: &Manifest) -> HashSet<String> {
+        if !self.archive.is_enabled() || crate::sabotage::is_on("merge-beside-sealing") {
+            return HashSet::new();
+        }
+        left_to_sealing(self.planner(state, manifest, &self.catalogue.latest()))
     }
 
     /// The parts of the merge that is most due, and the manifest that they are from.
@@ -130,10 +170,12 @@ impl SplitEngine {
         let longest_period =
             if self.archive.is_enabled() { SHORTEST_PERIOD.max(self.sealing.after / 4) } else { retention.usual };
         let groups = groups(&manifest, &state.session, policy, (retention, longest_period.into()), Ticks::now());
-        let due: Vec<_> = groups
-            .into_iter()
-            .filter_map(|(splits, is_growing)| Some((splits.len(), choose(splits, is_growing, policy)?)))
-            .collect();
+        let left = self.left_to_sealing(state, &manifest);
+        let due_merge = |(mut splits, is_growing): (Vec<SplitMetadata>, bool)| {
+            splits.retain(|split| !left.contains(&split.id));
+            Some((splits.len(), choose(splits, is_growing, policy)?))
+        };
+        let due: Vec<_> = groups.into_iter().filter_map(due_merge).collect();
         state.young_splits.send_replace(due.iter().map(|(young, _)| young).sum());
         due.into_iter().max_by_key(|(young, _)| *young).map(|(_, parts)| (manifest, parts))
     }
@@ -142,7 +184,13 @@ impl SplitEngine {
         let (unfinished, pages) = (state.begin_split(manifest.is_staged(&parts[0])), self.pages.clone());
         let (merged, inputs) = (unfinished.split.clone(), parts.clone());
         match self.compute("merge", move || merge(&inputs, merged, &pages)).await {
-            Ok(merged) => sessions::replace(&*self.ledger, &state.session, manifest.floor, &parts, &merged).await,
+            Ok(merged) => {
+                // If sealing has got to them meanwhile, this is the lesser work to lose.
+                let left = self.left_to_sealing(state, &self.ledger.manifest().await);
+                if parts.iter().all(|part| !left.contains(&part.id)) {
+                    sessions::replace(&*self.ledger, &state.session, manifest.floor, &parts, &merged).await;
+                }
+            }
             Err(_) if self.mark_broken(&parts).await => {}
             Err(fault) => self.monitor.pause_after(Component::Indexing, &fault, Some(*ROUND)).await,
         }
@@ -153,8 +201,8 @@ impl SplitEngine {
 mod tests {
     use proptest::prelude::*;
 
-    use super::*;
-    use crate::search::splits::ledger::SessionEntry;
+    use super::{super::policy::tests::policy, *};
+    use crate::search::splits::{archive::Catalogue, ledger::SessionEntry};
 
     const POLICY: MergePolicy = MergePolicy(40 << 20);
 
@@ -181,6 +229,23 @@ mod tests {
             groups.iter().map(|(splits, is_growing)| (splits.len(), *is_growing)).collect::<Vec<_>>()
         };
         assert_eq!((sizes("a"), sizes("b")), (vec![(1, false), (2, true)], vec![(1, true)]));
+    }
+
+    #[test]
+    fn the_first_session_leaves_alone_what_any_session_is_to_seal() {
+        let member = SessionEntry { generation: 1, seen: Some(0), ..SessionEntry::default() };
+        let (sessions, now) = (["a", "b"].map(|id| (id.to_owned(), member.clone())).into(), Ticks::now());
+        let aged = |hours| SplitMetadata {
+            indexed_at: Some(now.before(Duration::from_hours(hours)).count()),
+            expiry: [Ticks::MAX.count(); 2],
+            ..split("gone", 1)
+        };
+        let splits = (0..100).map(|_| aged(2)).chain([aged(0)]).collect();
+        let (manifest, catalogue) =
+            (&Manifest { generation: 1, sessions, splits, ..Manifest::default() }, &Catalogue::default());
+        let session = &Session { id: "a".into(), generation: 1 };
+        let left = left_to_sealing(Planner { manifest, catalogue, session, policy: &policy(), now });
+        assert_eq!(left, manifest.splits[..100].iter().map(|split| split.id.clone()).collect());
     }
 
     proptest! {

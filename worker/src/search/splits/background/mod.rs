@@ -51,7 +51,7 @@ pub struct SessionState {
     /// How many of its splits are still to be merged.
     young_splits: watch::Sender<usize>,
     /// Held by a large merge, or while a segment is made, as they share one part of the memory.
-    merge_memory: tokio::sync::Mutex<()>,
+    pub merge_memory: tokio::sync::Mutex<()>,
     /// At least the segments that it has said it has seen, and those from before it began.
     pub catalogue: Mutex<Arc<Catalogue>>,
     /// The records that were being erased when it began.

@@ -144,18 +144,36 @@ impl<'a> Planner<'a> {
     }
 
     fn due_splits(self, holders: &HashSet<String>) -> Option<Vec<SplitMetadata>> {
-        let Self { manifest, policy, now, .. } = self;
         // An erasure does not wait for a backlog of older splits.
         if let Some(erasing) =
             self.one_segment_of(self.sealable().filter(|split| holders.contains(&split.id)), |_| true)
         {
             return Some(erasing);
         }
-        let (needs_room, is_applying) =
-            (usage::is_time_to_seal(self), manifest.application().is_some_and(|it| it.through.is_none()));
-        let is_urgent = |split: &SplitMetadata| needs_room || (is_applying && manifest.predates_revision(split));
-        let is_due = |split: &&SplitMetadata| split.indexed_at <= Some(policy.due_from(now)) || is_urgent(split);
-        self.one_segment_of(self.sealable().filter(is_due), is_urgent)
+        self.one_segment_of(self.due(), self.urgency())
+    }
+
+    /// Tells the splits that are sealed whatever their age.
+    fn urgency(self) -> impl Fn(&SplitMetadata) -> bool {
+        let is_applying = self.manifest.application().is_some_and(|it| it.through.is_none());
+        let needs_room = usage::is_time_to_seal(self);
+        move |split| needs_room || (is_applying && self.manifest.predates_revision(split))
+    }
+
+    fn due(self) -> impl Iterator<Item = &'a SplitMetadata> {
+        let (due_from, is_urgent) = (self.policy.due_from(self.now), self.urgency());
+        self.sealable().filter(move |split| split.indexed_at <= Some(due_from) || is_urgent(split))
+    }
+
+    /// The splits that this session is sealing, or will seal next. A merge of any would spoil that work.
+    pub fn next_in_line(self) -> Vec<&'a SplitMetadata> {
+        if self.one_segment_of(self.due(), self.urgency()).is_none() {
+            return Vec::new();
+        }
+        let mut due: Vec<_> = self.due().collect();
+        due.sort_by_key(|split| (split.indexed_at, split.expiry));
+        due.truncate(MOST_SPLITS);
+        due
     }
 
     /// The oldest of these splits, if they fill a segment, have waited for long enough, or have one that `is_urgent`.
@@ -265,6 +283,19 @@ mod tests {
         assert_eq!(sealed(&[("a", 61, 2), ("a", 76, 1), ("a", 59, 3), ("b", 90, 4)]), [1, 2]);
         assert_eq!(sealed(&[("a", 63, 600), ("a", 62, 400), ("a", 61, 1)]), [600, 400]);
         assert_eq!(sealed(&[("a", 61, 5000)]), [5000]);
+    }
+
+    #[test]
+    fn the_oldest_splits_are_next_in_line_once_a_segment_is_due() {
+        let now = Ticks::now();
+        let in_line = |splits: &[_]| {
+            let (manifest, catalogue) = (&manifest(splits, now), &Catalogue::default());
+            let planner = Planner { manifest, catalogue, session: &session("a"), policy: &policy(), now };
+            Vec::from_iter(planner.next_in_line().iter().map(|split| split.rows))
+        };
+        assert_eq!(in_line(&[("a", 74, 1), ("a", 61, 2)]), [0; 0]);
+        assert_eq!(in_line(&[("a", 61, 900), ("a", 76, 800), ("a", 59, 3), ("b", 90, 4)]), [800, 900]);
+        assert_eq!(in_line(&[&[("a", 61, 2)][..], &[("a", 90, 1); MOST_SPLITS]].concat()), [1; MOST_SPLITS]);
     }
 
     #[test]

@@ -6,6 +6,7 @@
 mod archive;
 mod checker;
 mod erasures;
+mod merging;
 mod operations;
 mod server;
 
@@ -93,7 +94,23 @@ fn copy_of(number: u8) -> Record {
 }
 
 impl World {
+    fn new(server: Server) -> Self {
+        Self {
+            server: server.into(),
+            pages: Arc::default(),
+            monitor: Monitor::new().unwrap(),
+            queue: Mutex::default(),
+            acknowledged: Mutex::default(),
+            indexed: Mutex::default(),
+            late_duplicates: Mutex::default(),
+        }
+    }
+
     fn engine(&self, builder: usize) -> Arc<SplitEngine> {
+        self.engine_with(MemoryLimits { builder, merge: 40 << 20 })
+    }
+
+    fn engine_with(&self, limits: MemoryLimits) -> Arc<SplitEngine> {
         let client = Arc::new(Client::new(self.server.clone()));
         let backend = Backend {
             commits: client.clone(),
@@ -110,7 +127,7 @@ impl World {
         Arc::new(SplitEngine::on(
             backend,
             settings,
-            MemoryLimits { builder, merge: 40 << 20 },
+            limits,
             SealingPolicy { after, retention: Retention::of_all(RETENTION), cap: None, memory },
             self.monitor.clone(),
         ))
@@ -211,6 +228,8 @@ fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<Reached, Violation> {
         Some(Flaw::DeletesUnseen) => "delete-unseen",
         Some(Flaw::IndexesLateDuplicates) => "index-late-duplicates",
         Some(Flaw::IndexesErased) => "index-erased",
+        // Workers avoid that race only to save work, so the ledger must stand it.
+        _ if seed.is_multiple_of(2) => "merge-beside-sealing",
         _ => "",
     });
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
@@ -218,15 +237,7 @@ fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<Reached, Violation> {
         let foreign = (0..FOREIGN).map(|number| (key(number), (Arc::new(copy_of(number)), None)));
         let manifest = Manifest { generation: 1, ..Manifest::default() }.into();
         let first = State { records: Arc::new(foreign.collect()), manifest, ..State::default() };
-        let world = Arc::new(World {
-            server: Arc::new(Server::new(first, Instant::now() + STORM, flaw, !seed.is_multiple_of(3))),
-            pages: Arc::default(),
-            monitor: Monitor::new().unwrap(),
-            queue: Mutex::default(),
-            acknowledged: Mutex::default(),
-            indexed: Mutex::default(),
-            late_duplicates: Mutex::default(),
-        });
+        let world = Arc::new(World::new(Server::new(first, Instant::now() + STORM, flaw, !seed.is_multiple_of(3))));
         let [database, operator, pods @ ..] = [(); 5].map(|()| world.clone());
         tokio::task::spawn_local(async move { database.server.run().await });
         let operating = tokio::task::spawn_local(async move { operator.operate().await });
