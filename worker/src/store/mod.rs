@@ -40,6 +40,7 @@ use auditorium_contract::backpressure::Cache;
 use mongodb::{Collection, Database, bson::RawDocumentBuf, options::CollectionOptions};
 
 pub(crate) use self::answers::SizeClass;
+pub(crate) use self::error::timed_out;
 pub(crate) use self::key_ranges::KeyRanges;
 pub use self::{
     connect::DatabaseSettings,
@@ -118,6 +119,10 @@ impl Store {
         &self.monitor
     }
 
+    pub(crate) fn write_timeout(&self) -> Duration {
+        self.write_timeout
+    }
+
     /// What the database can do.
     pub fn capabilities(&self) -> &Capabilities {
         &self.server.capabilities
@@ -143,6 +148,6 @@ impl Store {
 
     async fn within_deadline<T>(&self, operation: impl IntoFuture<Output = T>) -> Result<T, Fault> {
         let operation = self.durability.unchanged_during(operation);
-        tokio::time::timeout(self.write_timeout, operation).await.map_err(|_| error::timed_out(self.write_timeout))?
+        tokio::time::timeout(self.write_timeout, operation).await.map_err(|_| timed_out(self.write_timeout))?
     }
 }

@@ -18,14 +18,18 @@ use tokio::sync::{
 use super::database::{PAGE, PAGES, PAGES_AT_ONCE, page_id};
 use crate::{
     monitor::{Fault, Reason},
-    store::Store,
+    store::{Store, timed_out},
 };
 
 const FINDS_AT_ONCE: usize = 8;
 const READ_TIME: Duration = Duration::from_secs(20);
 
 /// Its task ends when it is dropped.
-pub struct PageReader(UnboundedSender<(Read, Answer)>);
+pub struct PageReader {
+    sender: UnboundedSender<(Read, Answer)>,
+    /// For each read, the wait for its turn included.
+    timeout: Duration,
+}
 
 type Answer = oneshot::Sender<Result<Bytes, Fault>>;
 
@@ -52,7 +56,7 @@ impl Read {
 impl PageReader {
     pub fn start(store: Store) -> Self {
         let (sender, mut waiting) = mpsc::unbounded_channel();
-        let turns = Arc::new(Semaphore::new(FINDS_AT_ONCE));
+        let (turns, timeout) = (Arc::new(Semaphore::new(FINDS_AT_ONCE)), store.write_timeout());
         tokio::spawn(async move {
             while let Ok(turn) = turns.clone().acquire_owned().await
                 && let Some(batch) = next_batch(&mut waiting).await
@@ -64,7 +68,7 @@ impl PageReader {
                 });
             }
         });
-        Self(sender)
+        Self { sender, timeout }
     }
 
     /// A page that is missing reads as zeros, so that the checksums tell just which chunks are damaged.
@@ -72,8 +76,9 @@ impl PageReader {
         let (answer, answered) = oneshot::channel();
         let read = Read { object: object.into(), range: range.start as usize..range.end as usize };
         // If this fails, the answer is dropped too.
-        let _ = self.0.send((read, answer));
-        answered.await.map_err(|_| Fault::new(Reason::Error, "cannot read a segment, as the worker is stopping"))?
+        let _ = self.sender.send((read, answer));
+        let answered = tokio::time::timeout(self.timeout, answered).await.map_err(|_| timed_out(self.timeout))?;
+        answered.map_err(|_| Fault::new(Reason::Error, "cannot read a segment, as the worker is stopping"))?
     }
 }
 
@@ -94,7 +99,7 @@ async fn next_batch(waiting: &mut UnboundedReceiver<(Read, Answer)>) -> Option<V
 async fn serve(store: &Store, batch: Vec<(Read, Answer)>) {
     let (reads, mut answers): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
     let outcome = tokio::select! {
-        outcome = store.attempt(find(store, &reads)) => outcome,
+        outcome = find(store, &reads) => outcome.map_err(Fault::from),
         _ = join_all(answers.iter_mut().map(Answer::closed)) => return,
     };
     for (place, answer) in answers.into_iter().enumerate() {
@@ -133,6 +138,16 @@ mod tests {
             found.for_each(|(page, content)| read.copy(page, content, &mut bytes));
             assert!(bytes.into_iter().eq(range.clone().map(|at| object.get(at).copied().unwrap_or(0))), "{range:?}");
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_read_that_gets_no_turn_times_out_and_is_given_up() {
+        let ((sender, mut waiting), timeout) = (mpsc::unbounded_channel(), Duration::from_secs(60));
+        let reader = PageReader { sender, timeout };
+        let outcome = tokio::time::timeout(timeout + Duration::from_secs(1), reader.get("a", 0..1)).await;
+        assert_eq!(outcome.unwrap().unwrap_err().reason, Reason::Timeout);
+        drop(reader);
+        assert!(next_batch(&mut waiting).await.is_none());
     }
 
     #[tokio::test]
