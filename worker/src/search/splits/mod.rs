@@ -243,18 +243,16 @@ impl SplitEngine {
     }
 
     /// Shrinks the cache of pages while the worker is near its limit, and lets it grow again afterwards.
-    async fn fit_cache(&self) {
-        loop {
-            let (cached, held) = (self.pages.cached_bytes(), self.monitor.memory_held.load(Ordering::Relaxed));
-            let room = self.monitor.budget.room_for_cache(self.page_cache_size as usize, cached as usize, held);
-            self.pages.resize_cache(room as u64);
-            tokio::time::sleep(Duration::from_millis(250)).await;
-        }
+    fn fit_cache(&self) {
+        let (cached, held) = (self.pages.cached_bytes(), self.monitor.memory_held.load(Ordering::Relaxed));
+        let room = self.monitor.budget.room_for_cache(self.page_cache_size as usize, cached as usize, held);
+        self.pages.resize_cache(room as u64);
     }
 
-    async fn show_metrics(&self) {
+    async fn watch_lag_and_caches(&self) {
         loop {
             self.inbox.show_lag();
+            self.fit_cache();
             let cached = self.pages.cached_bytes() + self.searcher_context.cached_bytes();
             self.monitor.metrics.index_cache_bytes.set(cached as i64);
             tokio::time::sleep(Duration::from_millis(250)).await;
@@ -347,6 +345,6 @@ impl Engine for SplitEngine {
     }
 
     async fn work(self: Arc<Self>, stop: CancellationToken) {
-        tokio::select! { biased; () = self.run_sessions(stop) => {}, () = self.show_metrics() => {}, () = self.fit_cache() => {} }
+        tokio::select! { biased; () = self.run_sessions(stop) => {}, () = self.watch_lag_and_caches() => {} }
     }
 }
