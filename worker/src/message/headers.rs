@@ -1,5 +1,7 @@
 //! Message headers, and the names that carry meaning.
 
+use std::{borrow::Cow, collections::BTreeMap};
+
 /// Header names. They are case-sensitive.
 #[expect(missing_docs, reason = "each constant is the header of that name")]
 pub mod name {
@@ -43,9 +45,17 @@ pub mod name {
 
 /// A message's headers, ordered by name so that equal headers hash and pack alike.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Headers(Vec<(String, String)>);
+pub struct Headers(Vec<(Cow<'static, str>, String)>);
 
 impl Headers {
+    /// A name that is known in advance need not be copied. Of two with the same name, the later stands.
+    pub(crate) fn from_pairs(mut pairs: Vec<(Cow<'static, str>, String)>) -> Self {
+        if !pairs.is_sorted_by(|first, next| first.0 < next.0) {
+            pairs = pairs.into_iter().collect::<BTreeMap<_, _>>().into_iter().collect();
+        }
+        Self(pairs)
+    }
+
     /// The value of a header that is present, even if empty.
     pub fn get(&self, name: &str) -> Option<&str> {
         // Most names share a long prefix and differ in length, so this beats a search.
@@ -59,9 +69,9 @@ impl Headers {
 
     /// Adds or replaces a header.
     pub fn set(&mut self, name: &str, value: &str) {
-        match self.0.binary_search_by(|(own, _)| own.as_str().cmp(name)) {
+        match self.0.binary_search_by(|(own, _)| (**own).cmp(name)) {
             Ok(place) => value.clone_into(&mut self.0[place].1),
-            Err(place) => self.0.insert(place, (name.into(), value.into())),
+            Err(place) => self.0.insert(place, (name.to_owned().into(), value.into())),
         }
     }
 
@@ -72,7 +82,7 @@ impl Headers {
 
     /// Every name and value.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+        self.0.iter().map(|(name, value)| (&**name, value.as_str()))
     }
 
     /// About how much memory they hold.
@@ -83,12 +93,7 @@ impl Headers {
 
 impl<N: Into<String>, V: Into<String>> FromIterator<(N, V)> for Headers {
     fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
-        let mut pairs: Vec<(String, String)> =
-            pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-        if !pairs.is_sorted_by(|first, next| first.0 < next.0) {
-            pairs = pairs.into_iter().collect::<std::collections::BTreeMap<_, _>>().into_iter().collect();
-        }
-        Self(pairs)
+        Self::from_pairs(pairs.into_iter().map(|(name, value)| (Cow::Owned(name.into()), value.into())).collect())
     }
 }
 

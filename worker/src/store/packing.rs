@@ -4,7 +4,7 @@
 //! its UTF-8. A value is the number of one of the [`SHAPES`] and its digits, two in a byte; or else like a name, with the
 //! number of shapes added to its length.
 
-use std::{collections::HashMap, sync::LazyLock};
+use std::{borrow::Cow, collections::HashMap, sync::LazyLock};
 
 use crate::message::headers::Headers;
 
@@ -61,6 +61,7 @@ const SHAPES: [&str; 4] = [
     "xx-xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx-xxxxxxxxxxxxxxxx-xx",
 ];
 const DIGITS: &[u8; 16] = b"0123456789abcdef";
+const USUAL_HEADERS: usize = 24;
 
 static CODES: LazyLock<HashMap<&str, u8>> = LazyLock::new(|| COMMON_NAMES.into_iter().zip(1..).collect());
 
@@ -80,15 +81,15 @@ pub fn pack(headers: &Headers) -> Vec<u8> {
 
 /// `None` if the bytes are damaged.
 pub fn unpack(mut bytes: &[u8]) -> Option<Headers> {
-    let mut pairs = Vec::new();
+    let mut pairs = Vec::with_capacity(USUAL_HEADERS);
     while let Some(&code) = bytes.split_off_first() {
         let name = match code {
-            0 => take_text(&mut bytes)?,
-            _ => COMMON_NAMES.get(usize::from(code) - 1)?,
+            0 => Cow::Owned(take_text(&mut bytes)?.into()),
+            _ => Cow::Borrowed(*COMMON_NAMES.get(usize::from(code) - 1)?),
         };
         pairs.push((name, take_value(&mut bytes)?));
     }
-    Some(pairs.into_iter().collect())
+    Some(Headers::from_pairs(pairs))
 }
 
 fn put_value(bytes: &mut Vec<u8>, value: &str) {
@@ -111,11 +112,13 @@ fn take_value(bytes: &mut &[u8]) -> Option<String> {
     let Some(shape) = SHAPES.get(number) else {
         return String::from_utf8(bytes.split_off(..number - SHAPES.len())?.into()).ok();
     };
-    let mut digits = bytes.split_off(..shape.matches('x').count() / 2)?.iter().flat_map(|byte| [byte >> 4, byte & 0xf]);
-    shape
-        .chars()
-        .map(|wanted| if wanted == 'x' { Some(DIGITS[usize::from(digits.next()?)].into()) } else { Some(wanted) })
-        .collect()
+    let mut value = Vec::from(*shape);
+    let mut places = value.iter_mut().filter(|place| **place == b'x');
+    while let (Some(high), Some(low)) = (places.next(), places.next()) {
+        let byte = usize::from(*bytes.split_off_first()?);
+        (*high, *low) = (DIGITS[byte >> 4], DIGITS[byte & 0xf]);
+    }
+    String::from_utf8(value).ok()
 }
 
 fn put_number(bytes: &mut Vec<u8>, number: usize) {
