@@ -15,6 +15,7 @@ use std::{
 };
 
 use rustix::process::{Pid, Signal, kill_process};
+use tokio::signal::unix::{SignalKind, signal};
 
 /// A file of the `tests` folder.
 pub fn test_file(path: &str) -> PathBuf {
@@ -47,6 +48,19 @@ pub fn scratch(name: &str) -> PathBuf {
     let folder = ROOT.0.join(crate::unique(name));
     fs::create_dir(&folder).unwrap();
     folder
+}
+
+/// Runs `work`, unless a signal asks this process to end. It is then dropped, which stops the workers that it started.
+pub async fn unless_interrupted<T>(work: impl Future<Output = T>) -> Option<T> {
+    let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
+    let [mut interrupt, mut terminate, mut hang_up] = kinds.map(|kind| signal(kind).unwrap());
+    tokio::select! {
+        biased;
+        _ = interrupt.recv() => None,
+        _ = terminate.recv() => None,
+        _ = hang_up.recv() => None,
+        outcome = work => Some(outcome),
+    }
 }
 
 /// A free port below the ephemeral range, so that no outgoing connection takes it before its server does.

@@ -1,10 +1,10 @@
 //! `make soak`: many faults over many messages, with the time to recover and what a worker holds.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use auditorium_tests::{
     brokers::Transport,
     faults::{Episode, Load, Modes, Round, Topology, upgrade},
-    process::Holdings,
+    process::{Holdings, unless_interrupted},
 };
 use clap::Parser;
 
@@ -25,7 +25,7 @@ struct Arguments {
     /// How often each of the 27 kinds of fault comes
     #[arg(long, default_value_t = 8)]
     decks: usize,
-    /// The least number of messages
+    /// The least number of messages, over which the faults are spread
     #[arg(long, default_value_t = 2_000_000)]
     messages: u64,
     /// Instead of the faults, upgrade from this `audit-worker` of the first release
@@ -35,7 +35,10 @@ struct Arguments {
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let Arguments { seed, topology, decks, messages, upgrade_from } = Arguments::parse();
+    unless_interrupted(soak(Arguments::parse())).await.context("interrupted")?
+}
+
+async fn soak(Arguments { seed, topology, decks, messages, upgrade_from }: Arguments) -> Result<()> {
     if let Some(first_release) = upgrade_from {
         println!("\n{} messages: none lost, doubled or changed", upgrade(&first_release).await);
         return Ok(());

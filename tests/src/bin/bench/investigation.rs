@@ -62,7 +62,8 @@ async fn screens(Stores { small, large }: &Stores, newest: Timestamp) -> Vec<Scr
         ("Field, with percentiles", of_type, "&duration=processing_time"),
         ("Two fields", |it| of_type(it) + " processing_time:>50ms", ""),
     ];
-    let (mut screens, minute) = (Vec::new(), format!("&from={}", newest - SignedDuration::from_mins(1)));
+    // With an end, as the large store keeps the newer messages of an earlier export.
+    let (mut screens, minute) = (Vec::new(), format!("&from={}&to={newest}", newest - SignedDuration::from_mins(1)));
     // Each seed of the workload has its own types and words, and the newest minute of both stores is of the small one's.
     let sides = [(small, small, ""), (large, large, ""), (small, small, &minute), (large, small, &minute)];
     for (name, query, view) in kinds {

@@ -26,7 +26,8 @@ mod write_path;
 
 use std::path::PathBuf;
 
-use auditorium_tests::process::scratch;
+use anyhow::{Context, Result};
+use auditorium_tests::process::{scratch, unless_interrupted};
 use clap::{Parser, ValueEnum};
 use tokio::sync::OnceCell;
 
@@ -94,8 +95,11 @@ enum Part {
 }
 
 #[tokio::main]
-async fn main() {
-    let Arguments { parts, messages, stores } = Arguments::parse();
+async fn main() -> Result<()> {
+    unless_interrupted(bench(Arguments::parse())).await.context("interrupted")
+}
+
+async fn bench(Arguments { parts, messages, stores }: Arguments) {
     let (folder, opened) = (stores.unwrap_or_else(|| scratch("stores")), OnceCell::new());
     let stores = || opened.get_or_init(|| Stores::open(&folder, messages));
     let local = Part::value_variants().iter().copied().filter(|part| !matches!(part, Part::Pods | Part::Operator));

@@ -11,8 +11,8 @@ mod traffic;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use auditorium_tests::process::unless_interrupted;
 use clap::Parser;
-use tokio::signal::unix::{SignalKind, signal};
 
 /// Shows Auditorium at work. On a terminal it goes on until Ctrl-C; elsewhere it ends by itself.
 #[derive(Parser)]
@@ -33,16 +33,6 @@ struct Arguments {
 #[tokio::main]
 async fn main() -> Result<()> {
     let Arguments { worker_alone, chart, screenshot } = Arguments::parse();
-    let [interrupt, terminate, hang_up] =
-        [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
-    let (mut interrupt, mut terminate, mut hang_up) = (interrupt?, terminate?, hang_up?);
     let demo = async { if worker_alone { alone::run(screenshot).await } else { kubernetes::run(chart).await } };
-    // Dropping the demo stops what it started.
-    tokio::select! {
-        biased;
-        _ = interrupt.recv() => Ok(()),
-        _ = terminate.recv() => Ok(()),
-        _ = hang_up.recv() => Ok(()),
-        outcome = demo => outcome,
-    }
+    unless_interrupted(demo).await.unwrap_or(Ok(()))
 }
