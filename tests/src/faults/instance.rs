@@ -54,6 +54,13 @@ impl Instance {
         }
     }
 
+    /// Returns once the broker has confirmed `count` messages.
+    pub async fn has_published(&self, count: u64) {
+        while self.confirmed.get() < count {
+            sleep(BURST).await;
+        }
+    }
+
     /// Erases messages of its own for as long as `goes_on` says, and returns how often.
     pub async fn erase(&self, goes_on: impl Fn() -> bool) -> usize {
         let api = self.workers[0].lock().await.api.clone();

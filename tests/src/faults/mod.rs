@@ -21,7 +21,7 @@ pub use self::{
     checker::{Checker, Finding, Flaw},
     instance::indexed,
     site::Topology,
-    traffic::{Kind, Traffic},
+    traffic::{GROUP_SIZE, Kind, Traffic},
     upgrade::upgrade,
 };
 use self::{
@@ -122,8 +122,13 @@ impl Round {
         let has_ended = Cell::new(false);
         let striking = async {
             let (began, mut episodes) = (Instant::now(), Vec::new());
-            for strikes in fault::schedule(self.seed, self.decks, self.overlap) {
-                episodes.push(episode(&site, &instances, &strikes, began).await);
+            let schedule = fault::schedule(self.seed, self.decks, self.overlap);
+            for (place, strikes) in schedule.iter().enumerate() {
+                // Spread over the messages, so that the last faults meet the whole store.
+                for (instance, load) in instances.iter().zip(&self.loads) {
+                    instance.has_published(load.at_least * place as u64 / schedule.len() as u64).await;
+                }
+                episodes.push(episode(&site, &instances, strikes, began).await);
             }
             has_ended.set(true);
             episodes
@@ -163,7 +168,8 @@ async fn episode(site: &Site, instances: &[Instance], strikes: &[Strike], began:
     let ended = Instant::now();
     join_all(instances.iter().map(Instance::resumes)).await;
     let (recovery, holdings) = (ended.elapsed(), instances[0].workers[0].lock().await.process().holdings());
-    println!("{:7.1} s    recovered after {recovery:.1?}; {holdings:?}", began.elapsed().as_secs_f64());
+    let (seconds, published) = (began.elapsed().as_secs_f64(), instances[0].confirmed.get());
+    println!("{seconds:7.1} s    recovered after {recovery:.1?}; {published} published; {holdings:?}");
     let had_silence = strikes.iter().any(|strike| strike.fault.is_silence());
     Episode { faults: strikes.len(), had_silence, recovery, holdings }
 }

@@ -1,9 +1,11 @@
 //! A short round of the faults that `make soak` has many of, and proof that its checker can fail.
 
+use std::collections::BTreeMap;
+
 use auditorium_tests::{
     Rig, Worker,
     brokers::Transport,
-    faults::{Checker, Flaw, Load, Modes, Round, Topology, Traffic, indexed},
+    faults::{Checker, Flaw, GROUP_SIZE, Load, Modes, Round, Topology, Traffic, indexed},
     sized, until,
     worker::QUICK_TAKEOVER,
 };
@@ -89,4 +91,28 @@ async fn the_checker_catches_a_worker_that_skips_the_fence() {
         until("it to publish", async || worker.metric("unindexed_messages", &[]).await == 0.0).await;
     }
     assert_eq!(flaws(&slow, traffic).await, [Flaw::Doubled]);
+}
+
+#[tokio::test]
+async fn the_checker_catches_a_changed_header_or_body_however_it_reads_bodies() {
+    let (rig, traffic, count) = (Rig::new().await, Traffic::new(1), GROUP_SIZE + COUNT);
+    let changed = |number| {
+        let message = traffic.message(number);
+        match number % GROUP_SIZE {
+            10 => message.clone().with_body([&message.body[..], b" "].concat()),
+            20 => message.with("ProcessingMachine", "another"),
+            _ => message,
+        }
+    };
+    let worker = rig.worker(&[]).await;
+    rig.queue.publish((0..count).map(changed)).await;
+    rig.drained(&[&worker]).await;
+    indexed(&rig.database).await;
+
+    // The second group is exported.
+    let checker = Checker { api: &worker.api, traffic, modes: Modes { bodies: "Database", engine: "Worker" } };
+    let findings = checker.check_exporting_above(GROUP_SIZE, count).await;
+    let found: BTreeMap<_, _> = findings.into_iter().map(|finding| (finding.id, finding.flaw)).collect();
+    let expected = [10, 20, GROUP_SIZE + 10, GROUP_SIZE + 20].map(|number| (Traffic::id(number), Flaw::Changed));
+    assert_eq!(found, expected.into());
 }
