@@ -120,13 +120,17 @@ impl Api {
             .await
     }
 
-    /// Waits until every erasure is done.
+    /// Waits until every erasure is done, for as long as one after another is.
     pub async fn all_erased(&self) {
-        let is_done = |erasure: &Value| erasure["state"] == "done";
-        until("the erasures to be done", async || {
-            self.json("/erasures?per_page=2000").await.as_array().unwrap().iter().all(is_done)
-        })
-        .await;
+        let mut running = usize::MAX;
+        while running > 0 {
+            let fewer = async || {
+                let erasures = self.json("/erasures?per_page=2000").await;
+                let count = erasures.as_array().unwrap().iter().filter(|it| it["state"] != "done").count();
+                (count < running).then_some(count)
+            };
+            running = eventually("an erasure to be done", fewer).await;
+        }
     }
 
     /// Waits until the retention has been applied to what is stored.
