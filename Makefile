@@ -49,7 +49,7 @@ test: test-local test-cluster ## Run every test
 test-local: ## Run the unit tests, and the worker against real servers
 	@$(SCRIPTS)/install servers browser
 	cargo test $(WORKSPACE) -- $(addprefix --skip ,$(BUSY_TESTS)) --test-threads=5
-	cargo test $(WORKSPACE) --test worker -- $(BUSY_TESTS) --test-threads=2
+	cargo test $(WORKSPACE) -- $(BUSY_TESTS) --test-threads=2
 
 # Most of these tests only wait, so more run at once than a small machine has cores. Those that install an operator of
 # their own need a cluster without the shared one.
