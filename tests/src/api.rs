@@ -35,9 +35,8 @@ impl List {
     /// Reads it as the primary does.
     pub async fn read(response: Response) -> Self {
         let response = succeeded(response).await;
-        let total = total_count(&response);
-        let Value::Array(rows) = read(response, strict::MESSAGES).await else { panic!("the answer is no list") };
-        Self { rows, total }
+        let total: i32 = response.headers()["total-count"].to_str().unwrap().parse().unwrap();
+        Self { rows: serde_json::from_value(read(response, strict::MESSAGES).await).unwrap(), total: total as usize }
     }
 
     /// The rows' message ids, in order.
@@ -76,17 +75,6 @@ impl Api {
     /// Gets a list of messages.
     pub async fn list(&self, path: &str) -> List {
         List::read(self.get(path).await).await
-    }
-
-    /// Gets only the message ids of a list, and its total, which is much quicker.
-    pub async fn listed_ids(&self, path: &str) -> (Vec<String>, usize) {
-        #[derive(serde::Deserialize)]
-        struct Row {
-            message_id: String,
-        }
-        let response = succeeded(self.get(path).await).await;
-        let total = total_count(&response);
-        (response.json::<Vec<Row>>().await.unwrap().into_iter().map(|row| row.message_id).collect(), total)
     }
 
     /// Gets a path whose answer the primary must be able to read as `kind`.
@@ -196,11 +184,6 @@ pub fn headers(object: &Value) -> BTreeMap<&str, &str> {
 /// Text as part of a path or a query.
 pub fn encode(text: &str) -> String {
     url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
-}
-
-/// The primary reads it as a signed 32-bit number.
-fn total_count(response: &Response) -> usize {
-    response.headers()["total-count"].to_str().unwrap().parse::<i32>().unwrap() as usize
 }
 
 async fn read(response: Response, kind: strict::Kind) -> Value {

@@ -82,17 +82,24 @@ impl Checker<'_> {
     async fn group(&self, numbers: Range<u64>, is_exported: bool) -> Vec<Finding> {
         let group = numbers.start / GROUP_SIZE;
         let conversation = self.traffic.conversation(group);
-        let path = format!("/conversations/{conversation}?per_page={PAGE_SIZE}");
-        let list = self.api.list(&path).await;
-        let mut findings = compare_list(numbers.clone(), list.ids(), list.total, &path);
-        let exported = if is_exported { Some(self.export(&conversation).await) } else { None };
-        findings.extend(self.contents(&list, exported.as_ref()).await);
+        let mut paths = vec![format!("/conversations/{conversation}")];
+        if self.modes.searches() {
+            paths.push(format!("/messages/search/{}", Traffic::header_word(group)));
+            paths.extend(self.modes.keeps_bodies().then(|| format!("/messages/search/{}", Traffic::body_word(group))));
+        }
 
-        let words = [Some(Traffic::header_word(group)), self.modes.keeps_bodies().then(|| Traffic::body_word(group))];
-        for word in words.into_iter().flatten().filter(|_| self.modes.searches()) {
-            let path = format!("/messages/search/{word}?per_page={PAGE_SIZE}");
-            let (ids, total) = self.api.listed_ids(&path).await;
-            findings.extend(compare_list(numbers.clone(), ids.iter().map(String::as_str).collect(), total, &path));
+        let mut findings = Vec::new();
+        for (index, path) in paths.iter().enumerate() {
+            let list = self.api.list(&format!("{path}?per_page={PAGE_SIZE}")).await;
+            findings.extend(compare(Traffic::of_kind(Kind::Audit, numbers.clone()), list.ids(), path));
+            if list.total != list.rows.len() {
+                let flaw = if list.total > list.rows.len() { Flaw::Doubled } else { Flaw::Lost };
+                findings.push(Finding { flaw, id: format!("{} are counted", list.total), path: path.clone() });
+            }
+            if index == 0 {
+                let exported = if is_exported { Some(self.export(&conversation).await) } else { None };
+                findings.extend(self.contents(&list, exported.as_ref()).await);
+            }
         }
 
         let path = format!("/sagas/{conversation}");
@@ -164,14 +171,6 @@ fn text<'a>(object: &'a Value, name: &str) -> &'a str {
 fn has_headers(object: &Value, sent: &Message) -> bool {
     let kept = headers(object);
     sent.headers.iter().all(|(name, value)| kept.get(name.as_str()) == Some(&value.as_str()))
-}
-
-/// A list that says it has `total` rows must have the records among `numbers`.
-fn compare_list(numbers: Range<u64>, ids: Vec<&str>, total: usize, path: &str) -> Vec<Finding> {
-    let flaw = if total > ids.len() { Flaw::Doubled } else { Flaw::Lost };
-    let miscounted =
-        (total != ids.len()).then(|| Finding { flaw, id: format!("{total} are counted"), path: path.into() });
-    compare(Traffic::of_kind(Kind::Audit, numbers), ids, path).into_iter().chain(miscounted).collect()
 }
 
 fn compare<'a>(
