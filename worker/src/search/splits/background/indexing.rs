@@ -27,8 +27,6 @@ const AGE: Duration = Duration::from_millis(400);
 /// The same for as long as it grows by [`HIGH_RATE`] rows a second. Fewer and larger splits save a round of merging.
 const AGE_AT_HIGH_RATE: Duration = Duration::from_secs(2);
 const HIGH_RATE: f64 = 4000.0;
-/// Above this, indexing waits for merging.
-const MOST_YOUNG_SPLITS: usize = 150;
 
 /// A split that is in memory, and the batches in it.
 struct PendingSplit {
@@ -134,9 +132,7 @@ impl SplitEngine {
             self.ledger.finish(batches, state.session.generation).await;
             return Ok(());
         }
-        let mut young_splits = state.young_splits.subscribe();
-        let few_are_young = async { drop(young_splits.wait_for(|&count| count < MOST_YOUNG_SPLITS).await) };
-        self.monitor.metrics.blocked("merge", few_are_young).await;
+        self.monitor.metrics.blocked("merge", state.allowance.available()).await;
         let (unfinished, pages) = (state.begin_split(rebuilt), self.pages.clone());
         let split = SplitMetadata { indexed_at: Some(Ticks::now().count()), ..unfinished.split.clone() };
         let split = self.compute("seal", move || builder.finish(split, pages)).await?;

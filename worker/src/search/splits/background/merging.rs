@@ -176,20 +176,33 @@ impl SplitEngine {
             Some((splits.len(), choose(splits, is_growing, policy)?))
         };
         let due: Vec<_> = groups.into_iter().filter_map(due_merge).collect();
-        state.young_splits.send_replace(due.iter().map(|(young, _)| young).sum());
+        state.allowance.note_backlog(due.iter().map(|(young, _)| young).sum());
         due.into_iter().max_by_key(|(young, _)| *young).map(|(_, parts)| (manifest, parts))
     }
 
-    async fn merge_splits(&self, state: &SessionState, manifest: &Manifest, parts: Vec<SplitMetadata>) {
+    /// Whether sealing has got to any of `parts` since they were chosen.
+    async fn is_sealing_any(&self, state: &SessionState, parts: &[SplitMetadata]) -> bool {
+        self.archive.is_enabled() && {
+            let left = self.left_to_sealing(state, &self.ledger.manifest().await);
+            parts.iter().any(|part| left.contains(&part.id))
+        }
+    }
+
+    pub(in super::super) async fn merge_splits(
+        &self,
+        state: &SessionState,
+        manifest: &Manifest,
+        parts: Vec<SplitMetadata>,
+    ) {
         let (unfinished, pages) = (state.begin_split(manifest.is_staged(&parts[0])), self.pages.clone());
         let (merged, inputs) = (unfinished.split.clone(), parts.clone());
         match self.compute("merge", move || merge(&inputs, merged, &pages)).await {
             Ok(merged) => {
-                // If sealing has got to them meanwhile, this is the lesser work to lose.
-                let left = self.left_to_sealing(state, &self.ledger.manifest().await);
-                if parts.iter().all(|part| !left.contains(&part.id)) {
+                // A merge is less work to lose than a segment.
+                if !self.is_sealing_any(state, &parts).await {
                     sessions::replace(&*self.ledger, &state.session, manifest.floor, &parts, &merged).await;
                 }
+                state.allowance.note_merged(parts.len());
             }
             Err(_) if self.mark_broken(&parts).await => {}
             Err(fault) => self.monitor.pause_after(Component::Indexing, &fault, Some(*ROUND)).await,

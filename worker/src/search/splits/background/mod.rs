@@ -2,6 +2,7 @@
 //!
 //! Whatever goes wrong ends the session and forgets what it held. The journal still has that, so it is inherited.
 
+mod allowance;
 mod capping;
 mod copying;
 mod filtering;
@@ -26,9 +27,10 @@ use std::{
 };
 
 use auditorium_split::{Erased, SplitMetadata};
-use tokio::{sync::watch, time::sleep};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use self::allowance::SplitAllowance;
 use super::{
     SplitEngine,
     archive::Catalogue,
@@ -48,8 +50,7 @@ pub struct SessionState {
     step: tokio::sync::Mutex<i64>,
     /// Its splits that have pages and may not be in the manifest yet.
     unfinished: Mutex<HashSet<String>>,
-    /// How many of its splits are still to be merged.
-    young_splits: watch::Sender<usize>,
+    allowance: SplitAllowance,
     /// Held by a large merge, or while a segment is made, as they share one part of the memory.
     pub merge_memory: tokio::sync::Mutex<()>,
     /// At least the segments that it has said it has seen, and those from before it began.
@@ -132,7 +133,7 @@ impl SplitEngine {
                         session,
                         step: 0.into(),
                         unfinished: Mutex::default(),
-                        young_splits: watch::Sender::new(0),
+                        allowance: SplitAllowance::default(),
                         merge_memory: Default::default(),
                         catalogue: catalogue.into(),
                         erased,
@@ -162,7 +163,7 @@ impl SplitEngine {
         let mut step = state.step.lock().await;
         *step += 1;
         let is_published = sessions::publish(&*self.ledger, &state.session, *step - 1, split, batches).await;
-        state.young_splits.send_modify(|count| *count += 1);
+        state.allowance.note_published();
         self.monitor.clear(Component::Indexing);
         is_published.then_some(()).ok_or_else(session_over)
     }

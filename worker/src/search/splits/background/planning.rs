@@ -150,7 +150,8 @@ impl<'a> Planner<'a> {
         {
             return Some(erasing);
         }
-        self.one_segment_of(self.due(), self.urgency())
+        let is_urgent = self.urgency();
+        self.one_segment_of(self.due(&is_urgent), &is_urgent)
     }
 
     /// Tells the splits that are sealed whatever their age.
@@ -160,17 +161,18 @@ impl<'a> Planner<'a> {
         move |split| needs_room || (is_applying && self.manifest.predates_revision(split))
     }
 
-    fn due(self) -> impl Iterator<Item = &'a SplitMetadata> {
-        let (due_from, is_urgent) = (self.policy.due_from(self.now), self.urgency());
+    fn due(self, is_urgent: impl Fn(&SplitMetadata) -> bool) -> impl Iterator<Item = &'a SplitMetadata> {
+        let due_from = self.policy.due_from(self.now);
         self.sealable().filter(move |split| split.indexed_at <= Some(due_from) || is_urgent(split))
     }
 
     /// The splits that this session is sealing, or will seal next. A merge of any would spoil that work.
     pub fn next_in_line(self) -> Vec<&'a SplitMetadata> {
-        if self.one_segment_of(self.due(), self.urgency()).is_none() {
+        let is_urgent = self.urgency();
+        let mut due: Vec<_> = self.due(&is_urgent).collect();
+        if self.one_segment_of(due.iter().copied(), &is_urgent).is_none() {
             return Vec::new();
         }
-        let mut due: Vec<_> = self.due().collect();
         due.sort_by_key(|split| (split.indexed_at, split.expiry));
         due.truncate(MOST_SPLITS);
         due
