@@ -36,7 +36,8 @@ impl List {
     pub async fn read(response: Response) -> Self {
         let response = succeeded(response).await;
         let total: i32 = response.headers()["total-count"].to_str().unwrap().parse().unwrap();
-        Self { rows: serde_json::from_value(read(response, strict::MESSAGES).await).unwrap(), total: total as usize }
+        let rows = std::mem::take(read(response, strict::MESSAGES).await.as_array_mut().unwrap());
+        Self { rows, total: total as usize }
     }
 
     /// The rows' message ids, in order.

@@ -8,6 +8,10 @@ use auditorium_tests::{
 };
 use clap::Parser;
 
+/// The checker reads each message three times as JSON, which is mostly allocation.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const LONGEST_RECOVERY: f64 = 30.0;
 const WRITE_DEADLINE: f64 = 60.0;
 /// Level means that the last quarter of the run holds at most this much of what the second did.

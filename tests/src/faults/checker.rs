@@ -20,6 +20,8 @@ use crate::{
 const PAGE_SIZE: usize = 1000;
 /// About so many bodies are asked for one by one, which is slow. In a larger store, the others are exported.
 const BODIES_ONE_BY_ONE: u64 = 100_000;
+/// A long check prints a line after each so many messages.
+const PROGRESS_STEP: u64 = 500_000;
 
 /// One way in which the promise was broken.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -81,6 +83,9 @@ impl Checker<'_> {
 
     async fn group(&self, numbers: Range<u64>, is_exported: bool) -> Vec<Finding> {
         let group = numbers.start / GROUP_SIZE;
+        if group > 0 && numbers.start.is_multiple_of(PROGRESS_STEP) {
+            println!("  {} checked", numbers.start);
+        }
         let conversation = self.traffic.conversation(group);
         let mut paths = vec![format!("/conversations/{conversation}")];
         if self.modes.searches() {

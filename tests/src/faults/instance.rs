@@ -6,7 +6,7 @@ use mongodb::{Database, bson::doc};
 use rustix::process::Signal;
 use tokio::{
     sync::Mutex,
-    time::{Instant, sleep, sleep_until},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 
 use super::{
@@ -17,6 +17,8 @@ use super::{
 use crate::{AnyRig, Message, Worker, process::installed, unique, until};
 
 const STALL: Duration = Duration::from_secs(16);
+/// A worker that takes this long to store again has its metrics printed, as they say which stage it waits for.
+const SLOW_RECOVERY: Duration = Duration::from_secs(20);
 const BURST: Duration = Duration::from_millis(200);
 
 pub struct Instance {
@@ -137,7 +139,14 @@ impl Instance {
         let resumes = async |worker: &Mutex<Worker>| {
             let worker = worker.lock().await;
             let before = worker.metric("messages_stored_total", &[]).await;
-            worker.wait_for_metric("messages_stored_total", &[], before as usize + 1).await;
+            let mut storing = std::pin::pin!(worker.wait_for_metric("messages_stored_total", &[], before as usize + 1));
+            while timeout(SLOW_RECOVERY, &mut storing).await.is_err() {
+                let (_, metrics) = worker.probe("/metrics").await.unwrap_or_default();
+                let is_telling =
+                    |line: &&str| ["stage_", "index_", "archive_lag"].iter().any(|it| line.starts_with(it));
+                let lines = metrics.lines().filter_map(|line| line.strip_prefix("auditorium_")).filter(is_telling);
+                println!("             a worker stores nothing yet: {}", Vec::from_iter(lines).join(", "));
+            }
         };
         futures::future::join_all(self.workers.iter().map(resumes)).await;
     }
