@@ -26,10 +26,9 @@ pub mod servers;
 pub mod stand_in;
 pub mod strict;
 pub mod token_server;
+pub mod waiting;
 pub mod witness;
 pub mod worker;
-
-use std::time::{Duration, Instant};
 
 pub use self::{
     api::Api,
@@ -38,40 +37,9 @@ pub use self::{
     queue::Queue,
     rig::{AnyRig, Rig},
     servers::{Azurite, Minio, Mongo, Rabbit},
+    waiting::{eventually, insist, until},
     worker::Worker,
 };
-
-/// Long enough that only a hang, not a busy machine, fails a test.
-const PATIENCE: Duration = Duration::from_secs(180);
-
-/// Polls until `check` gives a value.
-pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
-    let began = Instant::now();
-    loop {
-        if let Some(value) = check().await {
-            return value;
-        }
-        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
-        tokio::time::sleep((began.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_millis(500))).await;
-    }
-}
-
-/// Polls until `check` holds.
-pub async fn until(what: &str, mut check: impl AsyncFnMut() -> bool) {
-    eventually(what, async || check().await.then_some(())).await;
-}
-
-/// Tries until it succeeds.
-pub async fn insist<T, F: Future<Output = anyhow::Result<T>>>(attempt: impl Fn() -> F) -> T {
-    let began = Instant::now();
-    loop {
-        match attempt().await {
-            Ok(value) => return value,
-            Err(error) => assert!(began.elapsed() < PATIENCE, "gave up trying: {error:#}"),
-        }
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
-}
 
 /// Publishes in rounds until `work` has ended. The last round is finished, so that the count is exact.
 pub async fn while_publishing<T>(work: impl Future<Output = T>, mut round: impl AsyncFnMut()) -> T {
@@ -112,5 +80,5 @@ pub fn client_builder() -> reqwest::ClientBuilder {
         .no_proxy()
         .redirect(reqwest::redirect::Policy::none())
         .tls_certs_only([authority])
-        .timeout(PATIENCE)
+        .timeout(waiting::PATIENCE)
 }

@@ -5,6 +5,7 @@ use auditorium_tests::{
     brokers::Transport,
     faults::{Episode, Load, Modes, Round, Topology, upgrade},
     process::{Holdings, unless_interrupted},
+    waiting::noting_overdue,
 };
 use clap::Parser;
 
@@ -56,7 +57,7 @@ async fn soak(Arguments { seed, topology, decks, messages, upgrade_from }: Argum
     };
     let loads = vec![load("Database", 2000, messages), load("Blob", 25, 0)];
     let round = Round { seed: seed.unwrap_or_else(|| fastrand::u32(..).into()), topology, decks, overlap: 5, loads };
-    let (episodes, messages) = round.run().await;
+    let ((episodes, messages), overdue) = noting_overdue(round.run()).await;
 
     let faults: usize = episodes.iter().map(|episode| episode.faults).sum();
     println!(
@@ -82,6 +83,7 @@ async fn soak(Arguments { seed, topology, decks, messages, upgrade_from }: Argum
         println!("{name} of one worker: {early} in the second quarter, {late} in the last");
         is_met &= late as f64 <= early as f64 * LEVEL;
     }
+    ensure!(overdue.is_empty(), "it waited too long for {}", overdue.join(", "));
     ensure!(is_met, "a recovery took too long, or a worker holds more and more");
     Ok(())
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -14,10 +15,8 @@ const PAUSE: Duration = Duration::from_secs(25);
 
 /// Publishes a few messages, erases them and publishes them again, for as long as `goes_on` says. Returns how often.
 pub async fn erase_again_and_again(rig: &AnyRig, api: &Api, goes_on: impl Fn() -> bool) -> usize {
-    let post = async |body: Value| -> Option<Value> {
-        let response = api.http.post(format!("{}/erasures", api.url)).json(&body).send().await.ok()?;
-        response.error_for_status().ok()?.json().await.ok()
-    };
+    let post = async |body: Value| answer(api.http.post(format!("{}/erasures", api.url)).json(&body)).await;
+    let get = async |path: &str| answer(api.http.get(format!("{}{path}", api.url))).await;
     let mut count = 0;
     while goes_on() {
         let (word, now) = (format!("doomed{count}x"), Timestamp::now());
@@ -30,12 +29,14 @@ pub async fn erase_again_and_again(rig: &AnyRig, api: &Api, goes_on: impl Fn() -
         }
         // Every other one meets its messages in segments.
         sleep(PAUSE * (count % 2) as u32).await;
-        // An answer may be lost after the erasure was accepted.
         until("the erasure to be accepted", async || {
-            post(json!({"q": word, "reason": "a fault round", "expected": MESSAGES})).await;
-            post(json!({"q": word})).await.is_some_and(|found| found["matched"] == 0)
+            // A request may fail after the erasure was accepted.
+            post(json!({"q": word, "reason": word, "expected": MESSAGES})).await.is_some()
+                || get("/erasures?per_page=1").await.is_some_and(|newest| newest[0]["reason"] == word)
         })
         .await;
+        let search = format!("/messages/search/{word}");
+        until("the erased messages to leave a search", async || get(&search).await == Some(json!([]))).await;
         count += 1;
         for _ in 0..5 {
             rig.publish(&messages).await;
@@ -43,4 +44,9 @@ pub async fn erase_again_and_again(rig: &AnyRig, api: &Api, goes_on: impl Fn() -
         }
     }
     count
+}
+
+/// The JSON, unless a fault made the request fail.
+async fn answer(request: RequestBuilder) -> Option<Value> {
+    request.send().await.ok()?.error_for_status().ok()?.json().await.ok()
 }
