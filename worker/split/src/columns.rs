@@ -99,7 +99,7 @@ pub enum Value {
 }
 
 /// For each column of numbers, the lowest and highest in each of its pages.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Zones([Vec<[i64; 2]>; Number::OF_RECORDS.len()]);
 
 impl Zones {

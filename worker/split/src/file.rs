@@ -15,6 +15,8 @@ pub struct File {
     pub length: usize,
     /// Whether what is read enters the cache.
     pub keeps: bool,
+    /// All of it, if that has been read in advance.
+    pub content: Option<OwnedBytes>,
 }
 
 impl File {
@@ -22,9 +24,10 @@ impl File {
         if range.is_empty() {
             return Ok(OwnedBytes::empty());
         }
-        let ids: Vec<_> = (range.start / PAGE..range.end.div_ceil(PAGE))
-            .map(|page| (self.split.clone(), self.number, page))
-            .collect();
+        if let Some(content) = &self.content {
+            return slice(content, range);
+        }
+        let ids: Vec<_> = self.pages_of(range.clone()).collect();
         let whole = match ids.len() {
             1 => self.pages.get(&ids, self.keeps)?.swap_remove(0),
             count => {
@@ -35,8 +38,11 @@ impl File {
                 OwnedBytes::new(bytes)
             }
         };
-        let within = range.start % PAGE..range.start % PAGE + range.len();
-        if within.end > whole.len() { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(whole.slice(within)) }
+        slice(&whole, range.start % PAGE..range.start % PAGE + range.len())
+    }
+
+    pub fn pages_of(&self, range: Range<usize>) -> impl Iterator<Item = PageId> {
+        (range.start / PAGE..range.end.div_ceil(PAGE)).map(|page| (self.split.clone(), self.number, page))
     }
 
     /// Joins these parts, which are in order. Only their pages are read, and many at once.
@@ -63,6 +69,10 @@ impl File {
     pub fn last_page(&self) -> Option<PageId> {
         Some((self.split.clone(), self.number, self.length.checked_sub(1)? / PAGE))
     }
+}
+
+fn slice(bytes: &OwnedBytes, range: Range<usize>) -> io::Result<OwnedBytes> {
+    if range.end > bytes.len() { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(bytes.slice(range)) }
 }
 
 /// Reads a file in small parts. While they follow each other, in either direction, it reads ever further ahead.

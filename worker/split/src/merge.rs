@@ -9,6 +9,7 @@ use crate::{
     open::Files,
     pages::{PAGE, Pages},
     schema::StoredSize,
+    summary::SummaryWriter,
     summary_file,
     upload::Upload,
 };
@@ -19,8 +20,10 @@ pub fn merge(parts: &[SplitMetadata], merged: SplitMetadata, pages: &Arc<Pages>)
     let last_expiry = parts.iter().map(|part| part.expiry[1]).max().unwrap_or(0);
     let directory = SplitDirectory::default();
     let upload = directory.write_to(Upload::begin(pages.clone(), &merged.id, last_expiry)?);
-    let mut writer = ColumnWriter::new(upload);
-    for files in &opened {
+    let (mut writer, mut summary) = (ColumnWriter::new(upload), Some(SummaryWriter::default()));
+    for (files, part) in opened.iter().zip(parts) {
+        let files = &files.with_small_columns(pages)?;
+        summary = summary.map_or(Ok(None), |summary| summary_file::extended(summary, files, part.rows))?;
         each_part(files, KEYS_FILE, |bytes| upload.append(KEYS_FILE, bytes))?;
         for column in Number::OF_RECORDS {
             each_part(files, column as u8, |bytes| writer.numbers(column, numbers_in(bytes)))?;
@@ -31,7 +34,7 @@ pub fn merge(parts: &[SplitMetadata], merged: SplitMetadata, pages: &Arc<Pages>)
             each_part(files, column as u8, |bytes| upload.append(column as u8, bytes))?;
         }
     }
-    if let Some(summary) = summary_file::merged(opened.iter().zip(parts.iter().map(|part| part.rows)))? {
+    if let Some(summary) = summary {
         summary_file::write(summary, upload)?;
     }
     let indexes: Vec<_> = opened.into_iter().map(|files| files.index).collect();

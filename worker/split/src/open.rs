@@ -2,7 +2,7 @@
 
 use std::{io, sync::Arc};
 
-use tantivy::{Index, InvertedIndexReader, SegmentReader};
+use tantivy::{Index, InvertedIndexReader, SegmentReader, directory::OwnedBytes};
 
 use crate::{
     columns::{self, HEADER_FILE, KEYS_FILE, Key, Number, TERMS_FILE, Zones},
@@ -13,6 +13,10 @@ use crate::{
     schema::{TAGS, WORDS},
 };
 
+/// A file up to this size is read whole where a merge needs any of it.
+const SMALL_FILE: usize = 2 * PAGE;
+
+#[derive(Clone)]
 pub struct Files {
     pub index: Index,
     pub zones: Zones,
@@ -23,8 +27,14 @@ impl Files {
     /// With `keeps`, what is read of them enters the cache.
     pub fn open(split: &SplitMetadata, pages: &Arc<Pages>, keeps: bool) -> tantivy::Result<Self> {
         let id: Arc<str> = split.id.as_str().into();
-        let file =
-            |(number, &length): (u8, &usize)| File { pages: pages.clone(), split: id.clone(), number, length, keeps };
+        let file = |(number, &length): (u8, &usize)| File {
+            pages: pages.clone(),
+            split: id.clone(),
+            number,
+            length,
+            keeps,
+            content: None,
+        };
         let header = File { keeps: false, ..file((HEADER_FILE, &split.header_bytes)) }.read(0..split.header_bytes)?;
         let header: Header = bson::deserialize_from_slice(&header).map_err(io::Error::other)?;
         let by_number: Arc<[File]> = (0..).zip(&header.lengths).map(file).collect();
@@ -38,6 +48,21 @@ impl Files {
             zones: header.zones,
             by_number,
         })
+    }
+
+    /// The same, with its small columns and summary read in one request. One by one, a merge would mostly wait.
+    pub fn with_small_columns(&self, pages: &Pages) -> io::Result<Self> {
+        let is_wanted = |file: &File| file.number >= KEYS_FILE && file.length <= SMALL_FILE;
+        let ids = self.by_number.iter().filter(|file| is_wanted(file)).flat_map(|file| file.pages_of(0..file.length));
+        let mut read = pages.get(&Vec::from_iter(ids), false)?.into_iter();
+        let filled = |file: &File| {
+            let content = is_wanted(file).then(|| {
+                let own: Vec<_> = read.by_ref().take(file.length.div_ceil(PAGE)).collect();
+                OwnedBytes::new(Vec::from_iter(own.iter().map(OwnedBytes::as_slice)).concat())
+            });
+            File { content, ..file.clone() }
+        };
+        Ok(Self { by_number: self.by_number.iter().map(filled).collect(), ..self.clone() })
     }
 
     pub fn file(&self, number: u8) -> io::Result<&File> {

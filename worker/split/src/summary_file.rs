@@ -25,33 +25,29 @@ pub fn write(summary: SummaryWriter, upload: &Upload) -> io::Result<()> {
     last.map_or(Ok(()), |last| upload.append(SUMMARY_FILE, &last.length.to_le_bytes()))
 }
 
-/// The summary of the rows of all these splits, if each has one.
-pub fn merged<'a>(parts: impl Iterator<Item = (&'a Files, usize)>) -> io::Result<Option<SummaryWriter>> {
-    let mut writer = SummaryWriter::default();
-    for (files, rows) in parts {
-        let Some(summary) = files.summary()? else { return Ok(None) };
-        let recode =
-            |(label, values): (usize, &Vec<String>)| values.iter().map(|it| writer.code_of(label, it)).collect();
-        let new_codes: Vec<Vec<u16>> = summary.values.iter().enumerate().map(recode).chain([vec![0, 1]]).collect();
-        for (&code, &bytes) in new_codes[Label::Type as usize].iter().zip(&summary.bytes) {
-            writer.add_bytes(code, bytes);
-        }
-        let mut processed = files.cursor(Number::ProcessedAt as u8)?;
-        let mut durations = DURATIONS.iter().map(|&it| files.cursor(it as u8)).collect::<io::Result<Vec<_>>>()?;
-        for (number, stripe) in summary.stripes.iter().enumerate() {
-            let rows = rows_of(number, rows);
-            let read = |extent: &Extent| codes_in(&files.chunk(*extent)?, rows.len());
-            let old_codes = stripe.codes.iter().map(read).collect::<io::Result<Vec<_>>>()?;
-            for (place, row) in rows.enumerate() {
-                let (mut codes, mut numbers) = ([0; Label::COUNT + 1], [0; DURATIONS.len()]);
-                for ((code, old), new) in codes.iter_mut().zip(&old_codes).zip(&new_codes) {
-                    *code = *new.get(usize::from(old[place])).ok_or_else(damaged)?;
-                }
-                for (number, cursor) in numbers.iter_mut().zip(&mut durations) {
-                    *number = columns::number(cursor, row as u32)?;
-                }
-                writer.add_coded(codes, columns::number(&mut processed, row as u32)?, numbers);
+/// Adds the `rows` of a split to the summary of a merge. `None` if that split has none.
+pub fn extended(mut writer: SummaryWriter, files: &Files, rows: usize) -> io::Result<Option<SummaryWriter>> {
+    let Some(summary) = files.summary()? else { return Ok(None) };
+    let recode = |(label, values): (usize, &Vec<String>)| values.iter().map(|it| writer.code_of(label, it)).collect();
+    let new_codes: Vec<Vec<u16>> = summary.values.iter().enumerate().map(recode).chain([vec![0, 1]]).collect();
+    for (&code, &bytes) in new_codes[Label::Type as usize].iter().zip(&summary.bytes) {
+        writer.add_bytes(code, bytes);
+    }
+    let mut processed = files.cursor(Number::ProcessedAt as u8)?;
+    let mut durations = DURATIONS.iter().map(|&it| files.cursor(it as u8)).collect::<io::Result<Vec<_>>>()?;
+    for (number, stripe) in summary.stripes.iter().enumerate() {
+        let rows = rows_of(number, rows);
+        let read = |extent: &Extent| codes_in(&files.chunk(*extent)?, rows.len());
+        let old_codes = stripe.codes.iter().map(read).collect::<io::Result<Vec<_>>>()?;
+        for (place, row) in rows.enumerate() {
+            let (mut codes, mut numbers) = ([0; Label::COUNT + 1], [0; DURATIONS.len()]);
+            for ((code, old), new) in codes.iter_mut().zip(&old_codes).zip(&new_codes) {
+                *code = *new.get(usize::from(old[place])).ok_or_else(damaged)?;
             }
+            for (number, cursor) in numbers.iter_mut().zip(&mut durations) {
+                *number = columns::number(cursor, row as u32)?;
+            }
+            writer.add_coded(codes, columns::number(&mut processed, row as u32)?, numbers);
         }
     }
     Ok(Some(writer))

@@ -1,6 +1,12 @@
 //! The format, from rows to pages and back.
 
-use std::sync::Arc;
+use std::{
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
 
 use tantivy::{DocSet, TERMINATED, Term, schema::IndexRecordOption};
 
@@ -11,7 +17,7 @@ use crate::{
     merge::merge,
     metadata::SplitMetadata,
     open::OpenSplit,
-    page_store::PagesInMemory,
+    page_store::{PageStore, PagesInMemory, StoredPage},
     pages::{PAGE, Pages},
     schema::{Row, WORDS},
     upload::Upload,
@@ -96,6 +102,36 @@ fn a_merge_holds_the_rows_of_its_parts_in_order() {
     assert_holds(&merge(&parts, empty(), &pages).unwrap(), 5001, &pages);
 }
 
+/// Counts the requests that read.
+#[derive(Default)]
+struct CountingStore(PagesInMemory, AtomicUsize);
+
+impl PageStore for CountingStore {
+    fn begin(&self, split: &str, last_expiry: i64) -> io::Result<()> {
+        self.0.begin(split, last_expiry)
+    }
+
+    fn insert(&self, pages: Vec<StoredPage>, last_expiry: i64) -> io::Result<()> {
+        self.0.insert(pages, last_expiry)
+    }
+
+    fn fetch(&self, ids: Vec<String>) -> io::Result<Vec<StoredPage>> {
+        self.1.fetch_add(1, Relaxed);
+        self.0.fetch(ids)
+    }
+}
+
+#[test]
+fn a_merge_reads_a_small_part_in_few_requests() {
+    let store = Arc::new(CountingStore::default());
+    let pages = Arc::new(Pages::new(store.clone(), 1 << 20, drop));
+    let parts = [0..500, 500..1000].map(|numbers| build(numbers, &pages));
+    let merged = merge(&parts, empty(), &pages).unwrap();
+    // The header, the columns, and each of tantivy's four files.
+    assert!(store.1.load(Relaxed) <= parts.len() * 6, "{:?}", store.1);
+    assert_holds(&merged, 1000, &pages);
+}
+
 #[test]
 fn any_part_of_a_file_reads_back_however_it_was_written() {
     let ((_, pages), mut random) = (pages(), fastrand::Rng::with_seed(1));
@@ -105,7 +141,7 @@ fn any_part_of_a_file_reads_back_however_it_was_written() {
     upload.finish().unwrap();
     assert_eq!(upload.lengths(), [0, 0, bytes.len()]);
 
-    let file = File { pages, split: "s".into(), number: 2, length: bytes.len(), keeps: true };
+    let file = File { pages, split: "s".into(), number: 2, length: bytes.len(), keeps: true, content: None };
     let mut cursor = Cursor::new(file.clone());
     let edges = [0, 1, PAGE - 1, PAGE, PAGE + 1, 3 * PAGE, 33 * PAGE + 1, bytes.len()];
     for range in edges.iter().flat_map(|&start| edges.map(|end| start..end)).filter(|range| !range.is_empty()) {
