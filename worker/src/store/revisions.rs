@@ -140,7 +140,9 @@ impl Store {
 
     pub(crate) async fn finish_revision(&self, revision: &Revision) -> Result<(), Fault> {
         let forgotten = doc! {"query": "", "chosen": "", "last_saga_change": "", "last_failed_import": ""};
-        let update = doc! {"$set": {"is_done": true, "done_at": Ticks::now().count()}, "$unset": forgotten};
+        // Another worker's clock may have accepted it.
+        let done_at = Ticks::now().count().max(revision.accepted_at);
+        let update = doc! {"$set": {"is_done": true, "done_at": done_at}, "$unset": forgotten};
         self.change_revision(revision, update).await.map(drop)
     }
 
