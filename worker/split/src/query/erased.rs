@@ -7,6 +7,8 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+use futures::executor::block_on;
+
 use super::{aggregating::Visitor, request::SplitQuery, rows::Rows, searcher::Searcher, source::Source};
 use crate::{
     columns::{Key, Number},
@@ -46,6 +48,11 @@ impl Erased {
         self.times.get(self.times.partition_point(|time| *time < first)).is_some_and(|time| *time <= last)
     }
 
+    /// Whether the split with this id is known to have none. [`Searcher::holders_of_erased`] finds that out.
+    pub fn is_absent_from(&self, split: &str) -> bool {
+        !self.may_be_in(split, [i64::MIN, i64::MAX])
+    }
+
     /// False only if the split or segment with this name and these times of processing has none.
     pub(super) fn may_be_in(&self, name: &str, processed: [i64; 2]) -> bool {
         self.has_time_in(processed) && lock(&self.found).get(name).is_none_or(|rows| !rows.is_empty())
@@ -75,6 +82,8 @@ impl Erased {
 
 impl Searcher {
     /// The ids of the splits, and the names of the segments, that still have an erased row.
+    ///
+    /// Each split is opened once for these records, so a call that fails leaves less for the next.
     pub fn holders_of_erased(&self) -> io::Result<HashSet<String>> {
         struct Holders(RefCell<HashSet<String>>);
         impl Visitor for Holders {
@@ -90,7 +99,13 @@ impl Searcher {
             }
         }
         let holders = Holders(RefCell::default());
-        self.visit_each(&SplitQuery::default(), &holders).map(|()| holders.0.take())
+        for split in &self.splits {
+            let known = lock(&self.erased.found).get(&split.id).cloned();
+            let rows = known.map_or_else(|| block_on(self.erased.rows_in(&self.leaf(split)?)), Ok)?;
+            holders.0.borrow_mut().extend((!rows.is_empty()).then(|| split.id.clone()));
+            lock(&self.erased.found).insert(split.id.clone(), rows);
+        }
+        self.visit_segments(&SplitQuery::default(), &holders).map(|()| holders.0.take())
     }
 
     /// Whether every row counts of the split or segment with this name, these times of processing and this first expiry.

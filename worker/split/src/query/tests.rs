@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Aggregation, Order, Pattern, SearchResult, Searcher, SearcherContext, SplitQuery};
 use crate::{
-    ALIAS, Builder, Column, Damage, Number, ObjectsInMemory, Row, Tag, Text,
+    ALIAS, Builder, Column, Damage, Erased, Number, ObjectsInMemory, Row, Tag, Text,
     columns::ZONE_ROWS,
     segment::tests::{filter_of, seal},
     tests::{empty, key, pages},
@@ -259,4 +259,24 @@ fn a_cancelled_query_fails() {
         let error = searcher.find(&SplitQuery { limit: 1, ..SplitQuery::default() }).unwrap_err();
         assert_eq!(error.kind(), std::io::ErrorKind::TimedOut);
     }
+}
+
+#[test]
+fn each_split_is_opened_once_to_find_the_erased_rows_even_if_a_search_for_them_fails() {
+    let time_and_key = |row: Row| (row.numbers[1], row.key);
+    let mut searcher = Searcher { erased: Erased::new([time_and_key(row(ENDS[0]))]).into(), ..searcher([false; 3]) };
+    let ids: Vec<_> = searcher.splits.iter().map(|split| split.id.clone()).collect();
+    let absent = |searcher: &Searcher| Vec::from_iter(ids.iter().map(|id| searcher.erased.is_absent_from(id)));
+    assert_eq!(absent(&searcher), [false; 3]);
+
+    let header_bytes = std::mem::replace(&mut searcher.splits[2].header_bytes, 1);
+    assert!(searcher.holders_of_erased().is_err());
+    assert_eq!(absent(&searcher), [false, true, false]);
+    searcher.splits[2].header_bytes = header_bytes;
+    assert_eq!(searcher.holders_of_erased().unwrap(), [ids[0].clone()].into());
+    assert_eq!(absent(&searcher), [false, true, true]);
+
+    // From here on, to open a split is to fail.
+    searcher.is_cancelled = Box::new(|| true);
+    assert_eq!(searcher.holders_of_erased().unwrap(), [ids[0].clone()].into());
 }

@@ -11,7 +11,7 @@ use std::{
 };
 
 use auditorium_contract::retention::Retention;
-use auditorium_split::{SplitMetadata, merge};
+use auditorium_split::{Erased, SplitMetadata, merge};
 use tokio::{sync::MutexGuard, time::timeout};
 
 use super::{
@@ -64,17 +64,24 @@ impl MergePolicy {
 }
 
 /// The splits that `session` may merge, in groups that can be merged, each with whether more may join it.
+/// `erased` has the records of the manifest's erasures, if those could be read.
 fn groups(
     manifest: &Manifest,
     session: &Session,
     policy: MergePolicy,
     (retention, longest_period): (&Retention, TimeSpan),
+    erased: Option<&Erased>,
     now: Ticks,
 ) -> Vec<(Vec<SplitMetadata>, bool)> {
     let is_first = manifest.is_first(session);
     let is_ours = |split: &SplitMetadata| {
         *split.session() == *session.id
             || (is_first && !manifest.sessions.contains_key(split.session()) && !manifest.is_staged(split))
+    };
+    // An erasure waits only for the pages of ended sessions to go, so its rows must not get into a running one's split.
+    let is_untouched = |split: &SplitMetadata| {
+        !manifest.predates_revision(split)
+            || (manifest.application().is_none() && erased.is_some_and(|erased| erased.is_absent_from(&split.id)))
     };
     let period = |time: i64| time / (TimeSpan::from(retention.usual).0 / PERIODS).min(longest_period.0).max(1);
     let mut groups: BTreeMap<_, Vec<SplitMetadata>> = BTreeMap::new();
@@ -83,7 +90,7 @@ fn groups(
         .iter()
         .filter(|it| is_ours(it) && policy.is_young(it) && it.is_readable() && !it.has_expired(now.count()))
     {
-        if split.generation == session.generation && (manifest.is_staged(split) || !manifest.predates_revision(split)) {
+        if split.generation == session.generation && (manifest.is_staged(split) || is_untouched(split)) {
             groups
                 .entry((period(stored_at(split, retention)), manifest.is_staged(split)))
                 .or_default()
@@ -169,7 +176,8 @@ impl SplitEngine {
         // A split is sealed whole, so old rows would wait for the young ones that they were merged with.
         let longest_period =
             if self.archive.is_enabled() { SHORTEST_PERIOD.max(self.sealing.after / 4) } else { retention.usual };
-        let groups = groups(&manifest, &state.session, policy, (retention, longest_period.into()), Ticks::now());
+        let (periods, erased) = ((retention, longest_period.into()), self.being_erased(&manifest).await.ok());
+        let groups = groups(&manifest, &state.session, policy, periods, erased.as_deref(), Ticks::now());
         let left = self.left_to_sealing(state, &manifest);
         let due_merge = |(mut splits, is_growing): (Vec<SplitMetadata>, bool)| {
             splits.retain(|split| !left.contains(&split.id));
@@ -215,7 +223,10 @@ mod tests {
     use proptest::prelude::*;
 
     use super::{super::policy::tests::policy, *};
-    use crate::search::splits::{archive::Catalogue, ledger::SessionEntry};
+    use crate::search::splits::{
+        archive::Catalogue,
+        ledger::{RevisionEntry, SessionEntry},
+    };
 
     const POLICY: MergePolicy = MergePolicy(40 << 20);
 
@@ -237,11 +248,30 @@ mod tests {
                 &Session { id: id.into(), generation: 1 },
                 POLICY,
                 (&Retention::of_all(Duration::from_hours(24)), TimeSpan(Ticks::PER_DAY)),
+                None,
                 Ticks::default(),
             );
             groups.iter().map(|(splits, is_growing)| (splits.len(), *is_growing)).collect::<Vec<_>>()
         };
         assert_eq!((sizes("a"), sizes("b")), (vec![(1, false), (2, true)], vec![(1, true)]));
+    }
+
+    #[test]
+    fn what_was_left_behind_is_merged_during_a_revision_only_if_that_cannot_touch_it() {
+        let sessions = [("a".to_owned(), SessionEntry::default())].into();
+        let splits = [SplitMetadata { expiry: [1; 2], ..split("gone", 5) }].into();
+        let manifest = Manifest { sessions, splits, ..Manifest::default() };
+        let is_merged = |retention: Option<&str>, erased: Option<&Erased>| {
+            let entry = RevisionEntry { retention: retention.map(String::from), ..RevisionEntry::default() };
+            let manifest = Manifest { revisions: [("n1".into(), entry)].into(), ..manifest.clone() };
+            let (session, retention) = (Session { id: "a".into(), generation: 1 }, policy().retention);
+            !groups(&manifest, &session, POLICY, (&retention, TimeSpan(1)), erased, Ticks::default()).is_empty()
+        };
+        let (nothing, something) = (Erased::default(), Erased::new([(0, Default::default())]));
+        assert!(is_merged(None, Some(&nothing)));
+        assert!(!is_merged(None, Some(&something)), "it has not been looked into");
+        assert!(!is_merged(None, None), "the erasure's records are not known");
+        assert!(!is_merged(Some("{}"), Some(&nothing)), "a retention is being applied");
     }
 
     #[test]

@@ -177,7 +177,7 @@ impl Manifest {
         self.revisions.values().filter(|entry| entry.retention.is_some()).min_by_key(|entry| entry.number)
     }
 
-    /// Whether `split` may have rows from before a revision that is under way. Those are not merged with later ones.
+    /// Whether `split` may have rows from before a revision that is under way.
     pub fn predates_revision(&self, split: &SplitMetadata) -> bool {
         !self.revisions.is_empty() && (split.rebuilt || !self.sessions.contains_key(split.session()))
     }

@@ -2,13 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use auditorium_split::SplitMetadata;
+use auditorium_split::{SplitMetadata, keys_with_expiry};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{
     World, copy_of,
-    server::{Server, State},
+    server::{Client, Server, State},
 };
 use crate::{
     message::{fields::Fields, ids::StorageKey, record::Record},
@@ -16,6 +16,7 @@ use crate::{
         Engine,
         splits::{MemoryLimits, SplitEngine, background::SessionState, ledger::Manifest},
     },
+    store::revisions::Revision,
 };
 
 fn calm_world(seals: bool) -> World {
@@ -101,4 +102,34 @@ async fn indexing_goes_on_while_the_splits_of_an_ended_session_are_merged() {
     let unmerged = splits.iter().filter(|split| left.contains(split)).count();
     assert!((150..600).contains(&unmerged), "{unmerged} are left");
     assert_eq!(splits.iter().map(|split| split.rows).sum::<usize>(), 625);
+}
+
+#[tokio::test(start_paused = true)]
+async fn during_an_erasure_the_splits_of_an_ended_session_are_merged_unless_they_have_its_rows() {
+    let world = calm_world(true);
+    let work = async |engine: &SplitEngine, state: &SessionState| {
+        // It is never given back, so this session seals nothing as it ends.
+        std::mem::forget(state.merge_memory.lock().await);
+        write(engine, 300).await;
+    };
+    let left = splits_after(&world, 1, work).await;
+    // The oldest 200 are left to sealing anyway.
+    let (holder, engine) = (left.iter().max_by_key(|split| split.indexed_at).unwrap(), world.engine(0));
+    let key = StorageKey(keys_with_expiry(holder, &engine.pages).unwrap()[0].0);
+    let chosen = vec![(Fields::of(&world.server.durable().records[&key].0).processed_at.count(), key)];
+    let announcing = async {
+        let choose = move |state: &mut State| drop(Arc::make_mut(&mut state.chosen).insert(1, chosen.clone()));
+        Client::new(world.server.clone()).write(choose).await;
+        engine.begin_revision(&Revision { number: 1, ..Revision::default() }).await.unwrap();
+    };
+    tokio::select! { biased; () = world.server.run() => unreachable!(), () = announcing => {} }
+
+    let work = async |engine: &SplitEngine, state: &SessionState| {
+        let _sealing = state.merge_memory.lock().await;
+        sleep(Duration::from_mins(2)).await;
+        assert_eq!(engine.ledger.manifest().await.erasures().count(), 1);
+    };
+    let splits = splits_after(&world, 40 << 20, work).await;
+    assert!(splits.len() < 225 && splits.contains(holder), "{} are left", splits.len());
+    assert_eq!(splits.iter().map(|split| split.rows).sum::<usize>(), 300);
 }
