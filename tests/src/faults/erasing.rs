@@ -38,6 +38,7 @@ pub async fn erase_again_and_again(rig: &AnyRig, api: &Api, goes_on: impl Fn() -
         let search = format!("/messages/search/{word}");
         until("the erased messages to leave a search", async || get(&search).await == Some(json!([]))).await;
         count += 1;
+        println!("             erasure {count} of {} is accepted", rig.queue);
         for _ in 0..5 {
             rig.publish(&messages).await;
             sleep(if goes_on() { PAUSE / 5 } else { Duration::ZERO }).await;

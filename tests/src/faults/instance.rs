@@ -162,7 +162,8 @@ impl Instance {
         }
         self.workers.clear();
         // The checker judges answers, not their speed, and another round may be taking the machine.
-        let settings = [("IngestAuditMessages", "false"), ("Api_QueryTimeout", "170s")];
+        // It makes thousands of searches, and each would read every split and segment again through a small cache.
+        let settings = [("IngestAuditMessages", "false"), ("Api_QueryTimeout", "170s"), ("MemoryLimit", "4Gi")];
         let reader = self.rig.through(site.primary_port().await).worker(&settings).await;
         Checker { api: &reader.api, traffic: self.traffic, modes: self.modes }.check(self.confirmed.get()).await
     }
