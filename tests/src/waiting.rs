@@ -1,9 +1,8 @@
 //! Waiting for something to happen, and giving up.
 
-use std::{
-    cell::RefCell,
-    time::{Duration, Instant},
-};
+use std::{cell::RefCell, time::Duration};
+
+use tokio::time::{Instant, sleep};
 
 /// Long enough that only a hang, not a busy machine, fails a test.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(180);
@@ -34,7 +33,7 @@ pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>
             println!("             still waiting for {what}, so this run will fail");
             limit *= OVERTIME;
         }
-        tokio::time::sleep((began.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_millis(500))).await;
+        sleep((began.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_millis(500))).await;
     }
 }
 
@@ -51,6 +50,34 @@ pub async fn insist<T, F: Future<Output = anyhow::Result<T>>>(attempt: impl Fn()
             Ok(value) => return value,
             Err(error) => assert!(began.elapsed() < PATIENCE, "gave up trying: {error:#}"),
         }
-        tokio::time::sleep(Duration::from_millis(100)).await;
+        sleep(Duration::from_millis(100)).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn wait(what: &str, minutes: u64) {
+        let due = Instant::now() + Duration::from_mins(minutes);
+        until(what, async || Instant::now() >= due).await;
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_soak_notes_a_slow_wait_once_and_goes_on() {
+        let (_, overdue) = noting_overdue(async { tokio::join!(wait("the quick", 2), wait("the slow", 14)) }).await;
+        assert_eq!(overdue, ["the slow"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    #[should_panic(expected = "gave up waiting for a hang")]
+    async fn a_soak_gives_up_in_the_end() {
+        noting_overdue(wait("a hang", 16)).await;
+    }
+
+    #[tokio::test(start_paused = true)]
+    #[should_panic(expected = "gave up waiting for the slow")]
+    async fn a_test_gives_up_after_three_minutes() {
+        wait("the slow", 4).await;
     }
 }
