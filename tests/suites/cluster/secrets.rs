@@ -4,6 +4,7 @@ use anyhow::Result;
 use auditorium_tests::{
     Pace, Publisher, Queue,
     cluster::{TIMEOUT, servers},
+    until,
 };
 use mongodb::bson::doc;
 use serde_json::json;
@@ -28,6 +29,8 @@ async fn a_late_secret_and_a_changed_password_take_effect_and_are_never_shown() 
     database.run_command(doc! {"createUser": "audit", "pwd": PASSWORDS[0], "roles": ["readWrite"]}).await?;
     namespace.apply_secret("audit", servers, &url(PASSWORDS[0])).await?;
     namespace.wait(INSTANCE, "condition=Ready").await?;
+    // `Ready` does not wait for the pod that lacked the Secret to go, and that pod has no log to read.
+    until("one pod", async || workers(&namespace).await.is_ok_and(|pods| pods.len() == 1)).await;
     let first_pod = namespace.kubectl(&["get", "pods", WORKERS, "--output=name"]).await?;
 
     let queue = Queue::attach(&servers.rabbit, "secrets").await;
