@@ -12,8 +12,6 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-/// The alerts whose condition this test brings about.
-const PROVOKED: [&str; 3] = ["AuditIngestionStalled", "AuditWorkerTrouble", "AuditFailedImports"];
 const RUNBOOK: &str = "https://docs.example.com/runbook";
 
 #[tokio::test]
@@ -25,7 +23,8 @@ async fn a_stall_shows_in_the_status_and_every_query_finds_its_series() -> Resul
     let object = |kind: &str| chart.iter().find(|it| it["kind"] == kind).with_context(|| format!("no {kind}"));
     let prometheus = Prometheus::start(&configuration(&object("PodMonitor")?["spec"])?).await;
 
-    stall_and_recover(&namespace, &Mongo::start_on(&servers.mongo.ip).await, &prometheus).await?;
+    let rules = &object("PrometheusRule")?["spec"]["groups"][0]["rules"];
+    stall_and_recover(&namespace, &Mongo::start_on(&servers.mongo.ip).await, &prometheus, rules).await?;
 
     let (_, dashboard) = object("ConfigMap")?["data"].as_object().and_then(|it| it.iter().next()).context("no file")?;
     let dashboard: Value = serde_json::from_str(dashboard.as_str().context("no text")?)?;
@@ -39,14 +38,11 @@ async fn a_stall_shows_in_the_status_and_every_query_finds_its_series() -> Resul
     }
     answers(&prometheus, r#"auditorium_worker_info{namespace="monitored",audit_instance="audit"}"#).await;
 
-    for rule in items(&object("PrometheusRule")?["spec"]["groups"][0]["rules"]) {
+    for rule in items(rules) {
         let query = rule["expr"].as_str().context("no query")?;
         let name = rule["alert"].as_str().context("no name")?;
         assert_eq!(rule["annotations"]["runbook_url"], format!("{RUNBOOK}#{}", name.to_lowercase()));
         assert!(read("docs/runbook.md")?.contains(&format!("\n### {name}\n")), "the runbook lacks {name}");
-        if PROVOKED.contains(&name) {
-            answers(&prometheus, &format!(r#"({query}) and on (namespace) up{{namespace="monitored"}}"#)).await;
-        }
         prometheus.has_answered(query).await;
         let words = query.split(|letter: char| !letter.is_ascii_lowercase() && letter != '_');
         for metric in words.filter(|word| word.starts_with("auditorium_")) {
@@ -58,7 +54,7 @@ async fn a_stall_shows_in_the_status_and_every_query_finds_its_series() -> Resul
     namespace.kubectl(&["delete", INSTANCE]).await.map(drop)
 }
 
-async fn stall_and_recover(namespace: &Namespace, mongo: &Mongo, prometheus: &Prometheus) -> Result<()> {
+async fn stall_and_recover(namespace: &Namespace, mongo: &Mongo, prometheus: &Prometheus, rules: &Value) -> Result<()> {
     let servers = servers().await?;
     namespace.apply_secret("audit", servers, &mongo.url()).await?;
     let changes = json!({
@@ -84,12 +80,22 @@ async fn stall_and_recover(namespace: &Namespace, mongo: &Mongo, prometheus: &Pr
     queue.publish([Message::good("unusable").without("ProcessingEndpoint")]).await;
     gives_reason(namespace, "Ingesting", "DatabaseTimeout").await?;
     assert_eq!(namespace.get(INSTANCE).await?["status"]["conditions"][0]["status"], "True");
-    answers(prometheus, r#"auditorium_trouble{namespace="monitored"} == 1"#).await;
+    // The stall must last until Prometheus has seen it, or it may fall between two scrapes.
+    is_provoked(prometheus, rules, "AuditIngestionStalled").await?;
+    is_provoked(prometheus, rules, "AuditWorkerTrouble").await?;
 
     mongo.process().signal(Signal::CONT);
     gives_reason(namespace, "Ingesting", "Storing").await?;
     announces(namespace, "Storing").await;
     namespace.service("audit").await?.api.wait_for(publisher.published).await;
+    is_provoked(prometheus, rules, "AuditFailedImports").await
+}
+
+/// Waits until an alert's condition has held in this test's namespace.
+async fn is_provoked(prometheus: &Prometheus, rules: &Value, alert: &str) -> Result<()> {
+    let query = items(rules).find(|rule| rule["alert"] == alert).and_then(|rule| rule["expr"].as_str());
+    let query = query.with_context(|| format!("no alert {alert}"))?;
+    answers(prometheus, &format!(r#"({query}) and on (namespace) up{{namespace="monitored"}}"#)).await;
     Ok(())
 }
 
