@@ -27,6 +27,9 @@ pub async fn erase_again_and_again(rig: &AnyRig, api: &Api, goes_on: impl Fn() -
         while post(json!({"q": word})).await.is_none_or(|found| found["matched"] != MESSAGES) {
             sleep(Duration::from_secs(1)).await;
         }
+        let search = format!("/messages/search/{word}");
+        let finds = async |count| get(&search).await.is_some_and(|it| it.as_array().map(Vec::len) == Some(count));
+        until("a search to find the messages to erase", async || finds(MESSAGES).await).await;
         // Every other one meets its messages in segments.
         sleep(PAUSE * (count % 2) as u32).await;
         until("the erasure to be accepted", async || {
@@ -35,8 +38,7 @@ pub async fn erase_again_and_again(rig: &AnyRig, api: &Api, goes_on: impl Fn() -
                 || get("/erasures?per_page=1").await.is_some_and(|newest| newest[0]["reason"] == word)
         })
         .await;
-        let search = format!("/messages/search/{word}");
-        until("the erased messages to leave a search", async || get(&search).await == Some(json!([]))).await;
+        until("the erased messages to leave a search", async || finds(0).await).await;
         count += 1;
         println!("             erasure {count} of {} is accepted", rig.queue);
         for _ in 0..5 {
