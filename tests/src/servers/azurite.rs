@@ -13,7 +13,7 @@ use tokio::sync::OnceCell;
 use super::{LOOPBACK, wait_for_port};
 use crate::{
     certificates,
-    process::{Daemon, free_port, installed, scratch},
+    process::{Daemon, free_port, installed, scratch, test_file},
 };
 
 /// One of its services, in memory.
@@ -46,6 +46,8 @@ impl Azurite {
     async fn start_with(service: &str, scheme: &str, arguments: &[&str]) -> Self {
         let (port, folder, bin) = (free_port(LOOPBACK), scratch("azurite"), installed("azurite/bin"));
         let mut command = Command::new(bin.join("node"));
+        command.arg("--require").arg(test_file("stand-ins/azurite/no-sweep.js"));
+        command.env("NODE_PATH", installed("azurite/lib/node_modules"));
         command.arg(bin.join(format!("azurite-{service}")));
         command.args([format!("--{service}Host={LOOPBACK}"), format!("--{service}Port={port}")]);
         // Without `--loose`, it refuses the SDK's ranged reads.
