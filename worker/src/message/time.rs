@@ -18,6 +18,12 @@ const PER_MILLISECOND: i64 = PER_SECOND / 1000;
 const ORIGIN: DateTime = date(1, 1, 1).at(0, 0, 0, 0);
 const UNIX_EPOCH: i64 = 621_355_968_000_000_000;
 
+#[cfg(test)]
+thread_local! {
+    /// Takes the place of the system clock in a simulation that must repeat. Each reading moves it on a little.
+    pub(crate) static SIMULATED_NOW: std::cell::Cell<Option<Ticks>> = const { std::cell::Cell::new(None) };
+}
+
 /// An instant in the years 1 to 9999: 100 ns units since 0001-01-01 UTC.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Ticks(i64);
@@ -36,6 +42,11 @@ impl Ticks {
 
     /// The system clock's time.
     pub fn now() -> Self {
+        #[cfg(test)]
+        if let Some(now) = SIMULATED_NOW.get() {
+            SIMULATED_NOW.set(Some(now.after(Duration::from_micros(20))));
+            return now;
+        }
         Self(UNIX_EPOCH).after(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
     }
 

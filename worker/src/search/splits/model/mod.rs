@@ -28,7 +28,13 @@ use self::{
 };
 use super::{Backend, MemoryLimits, SealingPolicy, SplitEngine, ledger::Manifest};
 use crate::{
-    message::{fields::Fields, headers::name, ids::StorageKey, record::Record, time::Ticks},
+    message::{
+        fields::Fields,
+        headers::name,
+        ids::StorageKey,
+        record::Record,
+        time::{SIMULATED_NOW, Ticks},
+    },
     monitor::Monitor,
     search::{Engine, SearchSettings, rereading::Progress},
     store::Outcome,
@@ -40,6 +46,8 @@ const FOREIGN: u8 = 3;
 /// For this long the faults come. After that, everything has to settle.
 const STORM: Duration = Duration::from_mins(4);
 const SETTLING: Duration = Duration::from_mins(20);
+/// Any date will do. Times go into names and decisions, so the real one is kept out.
+const START_UNIX_MILLIS: i64 = 1_800_000_000_000;
 const RETENTION: Duration = Duration::from_hours(24 * 365);
 
 /// A fault in the rules, to show that the model notices it.
@@ -223,6 +231,7 @@ struct Reached {
 /// Every third run is in format 1.
 fn simulate(seed: u64, flaw: Option<Flaw>) -> Result<Reached, Violation> {
     fastrand::seed(seed);
+    SIMULATED_NOW.set(Some(Ticks::from_unix_millis(START_UNIX_MILLIS)));
     crate::sabotage::CHOSEN.set(match flaw {
         Some(Flaw::SharesGeneration) => "share-generation",
         Some(Flaw::DeletesUnseen) => "delete-unseen",
@@ -292,6 +301,15 @@ fn every_stored_record_is_indexed_exactly_once() {
         count(|it| it.erasure),
     ];
     assert!(reached.iter().all(|count| count * 4 >= runs.len()), "only {reached:?} of {} runs got so far", runs.len());
+}
+
+#[test]
+fn a_seed_gives_the_same_run_each_time() {
+    // Each step draws random numbers, so runs that part end on different ones.
+    let last_drawn = |seed| simulate(seed, None).map(|_| fastrand::u64(..)).unwrap();
+    for seed in seeds().take(3) {
+        assert_eq!(last_drawn(seed), last_drawn(seed), "seed {seed}");
+    }
 }
 
 #[test]

@@ -1,6 +1,9 @@
 //! The operations of the ledger, the records and the pages on the model's database. Each document is changed by a write of its own.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 use auditorium_split::PagesInMemory;
@@ -303,7 +306,8 @@ impl Records for Client {
                 }
             })
         };
-        join_all(keys.iter().map(discard)).await;
+        // They come from a hash set, whose order the seed does not fix.
+        join_all(BTreeSet::from_iter(keys).into_iter().map(discard)).await;
     }
 
     async fn drop_other_indexes(&self) -> Result<(), Fault> {
