@@ -9,6 +9,10 @@ CACHE := $(or $(AUDITORIUM_CACHE),$(HOME)/.cache/auditorium)
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 export PATH := $(PATH):$(HOME)/.cargo/bin
 
+# Steps that run side by side are a pipeline, and not background jobs, so that either can fail and both end on Ctrl-C.
+SHELL := bash
+.SHELLFLAGS := -o pipefail -c
+
 # Always the whole workspace: a single package would get other features, and its dependencies would be built again.
 WORKSPACE := --locked --workspace
 # Tests always have this feature, so other debug builds take it too, and share their dependencies.
@@ -19,18 +23,16 @@ FIRST_RELEASE := $(CACHE)/first-release
 SCRIPTS := tests/scripts
 ASSETS := worker/src/api/page/assets
 BUSY_TESTS := page:: cap:: every_kind_of_fault schemathesis ::o5_ ::i5_ large_input:: indexing_that_falls_behind a_kill_inside_a_merge
+CLUSTER_LOG := $(TARGET)/test-cluster.log
 CLUSTER_SUITE := cargo test $(WORKSPACE) --offline --test cluster --
 CLUSTER_TESTS := $(SCRIPTS)/with-cluster "$(TARGET)/image-dev.tar" $(CLUSTER_SUITE)
 
-.PHONY: help demo screenshot test test-local test-cluster test-node soak soak-faults soak-standalone soak-upgrade soak-transports soak-field-cases conformance fuzz bench bench-cluster image dist generate lint
+.PHONY: help demo screenshot test test-build test-local test-cluster test-node soak soak-faults soak-standalone soak-upgrade soak-transports soak-field-cases conformance fuzz bench bench-cluster image dist generate lint
 .NOTPARALLEL:
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-16s %s\n", $$1, $$2}' Makefile
 
-# The downloads run beside the build. As a pipeline, and not a background job, they end on Ctrl-C too.
-demo: SHELL := bash
-demo: .SHELLFLAGS := -o pipefail -c
 demo: ## Watch messages flow and pods scale on a disposable cluster; PROFILE=release for optimised binaries
 	@$(SCRIPTS)/with-cluster --check
 	@{ $(SCRIPTS)/install demo && $(SCRIPTS)/with-cluster --install; } >&2 | \
@@ -43,13 +45,24 @@ screenshot: ## Take the README's picture of the page anew
 	cargo build $(WORKSPACE) $(TESTING) --bin audit-worker --bin demo
 	"$(TARGET)/debug/demo" --worker-alone --screenshot docs/page.png
 
-test: test-local test-cluster ## Run every test
+# The cluster's tests mostly wait, so they run beside the worker's.
+test: test-build ## Run every test
+	@echo "The cluster's tests run meanwhile. Their output is in $(CLUSTER_LOG), and is shown at the end."
+	@$(MAKE) test-cluster test-node >"$(CLUSTER_LOG)" 2>&1 | $(MAKE) test-local; \
+	  status=$$?; cat "$(CLUSTER_LOG)"; exit $$status
 
-# Most of the worker's tests only wait, so more run at once than a small machine has cores. The busy ones run apart.
+test-build:
+	@$(SCRIPTS)/with-cluster --check
+	{ $(SCRIPTS)/install servers browser monitoring helm && $(SCRIPTS)/with-cluster --install; } >&2 | \
+	  cargo test $(WORKSPACE) --no-run --tests --test cluster
+
+# Most of the worker's tests only wait, so more run at once than a small machine has cores. Those of the transports wait
+# longest, so they come first. The busy ones run apart.
 test-local: ## Run the unit tests, and the worker against real servers
 	@$(SCRIPTS)/install servers browser
-	cargo test $(WORKSPACE) -- $(addprefix --skip ,$(BUSY_TESTS)) --test-threads=5
-	cargo test $(WORKSPACE) -- $(BUSY_TESTS) --test-threads=2
+	cargo test $(WORKSPACE) --tests -- transports:: --test-threads=8
+	cargo test $(WORKSPACE) -- $(addprefix --skip ,transports:: $(BUSY_TESTS)) --test-threads=7
+	cargo test $(WORKSPACE) --tests -- $(BUSY_TESTS) --test-threads=3
 
 # Most of these tests only wait, so more run at once than a small machine has cores. Those that install an operator of
 # their own need a cluster without the shared one.
@@ -142,9 +155,8 @@ generate: ## Rewrite the CRD, the charts' schemas, the OpenAPI document and the 
 
 # --all-targets leaves out the cluster tests, as they run only when named.
 lint: ## Check the Rust, its dependencies, the scripts, the workflow, compose.yaml, the charts, the alerts and the Python
-	@$(SCRIPTS)/install lint helm
 	cargo fmt --all --check
-	cargo clippy $(WORKSPACE) --all-targets -- --deny warnings
+	$(SCRIPTS)/install lint helm >&2 | cargo clippy $(WORKSPACE) --all-targets -- --deny warnings
 	cargo clippy $(WORKSPACE) --features auditorium-tests/fuzz --test cluster --bin fuzz -- --deny warnings
 	"$(CACHE)/lint/bin/cargo-deny" --locked check licenses sources
 	@if "$(CACHE)/lint/bin/cargo-deny" fetch db 2>/dev/null; then \

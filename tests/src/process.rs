@@ -65,7 +65,11 @@ pub async fn unless_interrupted<T>(work: impl Future<Output = T>) -> Option<T> {
 
 /// A free port below the ephemeral range, so that no outgoing connection takes it before its server does.
 pub fn free_port(ip: &str) -> u16 {
-    static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| AtomicU16::new(fastrand::u16(12_000..28_000)));
+    static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| {
+        // The cluster's tests run beside the worker's, and must not take a port that one of those has just chosen.
+        let has_cluster = std::env::var_os("AUDITORIUM_TEST_CLUSTER").is_some();
+        AtomicU16::new(fastrand::u16(if has_cluster { 10_300..11_000 } else { 12_000..28_000 }))
+    });
     let mut ports = std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed)).take(1000);
     ports.find(|&port| TcpListener::bind((ip, port)).is_ok()).expect("no free port")
 }
