@@ -15,7 +15,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 pub use self::identity::{Identity, Method};
-use self::source::{Proof, Source};
+use self::source::{Proof, TokenSource};
 use super::{
     root_cause,
     tls::{TlsFiles, Verify},
@@ -57,7 +57,7 @@ impl Token {
 
 /// The tokens of one identity for one resource.
 pub struct Credential {
-    source: Source,
+    source: TokenSource,
     resource: String,
     http: reqwest::Client,
     token: Mutex<Option<Token>>,
@@ -70,11 +70,11 @@ impl Credential {
     pub fn new(identity: &Identity, resource: &str, setting: &str) -> anyhow::Result<Self> {
         let variable =
             |name: &str| std::env::var(name).ok().map(|it| clean(&it).to_owned()).filter(|it| !it.is_empty());
-        let source = Source::choose(identity, variable);
+        let source = TokenSource::choose(identity, variable);
         let source = source.map_err(|why| anyhow!("{setting} signs in with Microsoft Entra, but {why}"))?;
         let tls = TlsFiles::default().client_config(Verify::AuthorityAndName)?;
         let http = reqwest::Client::builder().tls_backend_preconfigured(tls).redirect(Policy::none());
-        let http = if matches!(source, Source::Host { .. }) { http.no_proxy() } else { http };
+        let http = if matches!(source, TokenSource::Host { .. }) { http.no_proxy() } else { http };
         let http = http.pool_max_idle_per_host(0).build()?;
         Ok(Self { source, resource: resource.into(), http, token: Mutex::default(), fetching: Default::default() })
     }
@@ -114,8 +114,10 @@ impl Credential {
     async fn fetch(&self, time_limit: Duration) -> Result<Token, Fault> {
         let server = self.source.url().origin().ascii_serialization();
         let advice = match self.source {
-            Source::Entra { .. } => "check the identity's client id, tenant and federated credential or secret",
-            Source::Host { .. } => "give the machine a managed identity, or in Kubernetes, set spec.identity.azure",
+            TokenSource::Entra { .. } => "check the identity's client id, tenant and federated credential or secret",
+            TokenSource::Host { .. } => {
+                "give the machine a managed identity, or in Kubernetes, set spec.identity.azure"
+            }
         };
         let failed =
             |why: &str| Fault::new(Reason::NoToken, format_args!("{server} gave no token: {why:.400}; {advice}"));
@@ -131,8 +133,8 @@ impl Credential {
 
     async fn request(&self) -> Result<RequestBuilder, Fault> {
         let (url, client_id, proof) = match &self.source {
-            Source::Entra { url, client_id, proof } => (url, client_id, proof),
-            Source::Host { url, header: (name, value) } => {
+            TokenSource::Entra { url, client_id, proof } => (url, client_id, proof),
+            TokenSource::Host { url, header: (name, value) } => {
                 let request = self.http.get(url.clone()).query(&[("resource", &self.resource)]);
                 return Ok(request.header(*name, value.expose_secret()));
             }

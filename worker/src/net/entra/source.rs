@@ -12,7 +12,7 @@ const AUTHORITY: &str = "https://login.microsoftonline.com";
 /// The instance metadata service, which answers on every virtual machine in Azure.
 const METADATA_SERVICE: &str = "http://169.254.169.254";
 
-pub enum Source {
+pub enum TokenSource {
     /// Microsoft Entra, which wants a proof.
     Entra { url: Url, client_id: String, proof: Proof },
     /// The machine that the worker runs on. The request has this header.
@@ -25,7 +25,7 @@ pub enum Proof {
     TokenFile(PathBuf),
 }
 
-impl Source {
+impl TokenSource {
     pub fn choose(identity: &Identity, variable: impl Fn(&str) -> Option<String>) -> Result<Self, InvalidValue> {
         let client_id = identity.client_id.clone().or_else(|| variable("AZURE_CLIENT_ID"));
         let secret = identity.secret.clone().or_else(|| variable("AZURE_CLIENT_SECRET").map(Into::into));
@@ -96,10 +96,10 @@ mod tests {
         let variable = |name: &str| {
             variables.split(' ').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')).map(str::to_owned)
         };
-        match Source::choose(&Identity { method, ..Identity::default() }, variable) {
-            Ok(Source::Entra { url, proof: Proof::Secret(_), .. }) => format!("secret to {url}"),
-            Ok(Source::Entra { url, .. }) => format!("file to {url}"),
-            Ok(Source::Host { url, header }) => format!("{} to {url}", header.0),
+        match TokenSource::choose(&Identity { method, ..Identity::default() }, variable) {
+            Ok(TokenSource::Entra { url, proof: Proof::Secret(_), .. }) => format!("secret to {url}"),
+            Ok(TokenSource::Entra { url, .. }) => format!("file to {url}"),
+            Ok(TokenSource::Host { url, header }) => format!("{} to {url}", header.0),
             Err(error) => error.0,
         }
     }
