@@ -82,7 +82,7 @@ test-node: ## Run a few cluster tests on the test node, even where a real kubele
 	@$(SCRIPTS)/install demo
 	$(SCRIPTS)/image --profile dev
 	cargo test $(WORKSPACE) --test cluster --no-run
-	$(CLUSTER_TESTS) api_pods:: limits:: troubles::a_pod_that_does_not_run --test-threads=4
+	$(CLUSTER_TESTS) api_pods:: exposure:: limits:: troubles::a_pod_that_does_not_run --test-threads=4
 
 soak: soak-faults soak-standalone soak-upgrade soak-transports soak-field-cases ## Try to lose a message, for several hours
 

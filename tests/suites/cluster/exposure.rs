@@ -1,7 +1,10 @@
 //! The Ingress and the HTTPRoute that the resource asks for.
 
 use anyhow::Result;
-use auditorium_tests::{cluster::servers, until};
+use auditorium_tests::{
+    cluster::{is_test_node, servers},
+    until,
+};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -54,8 +57,9 @@ async fn the_page_is_exposed_with_a_warning_and_no_longer_when_the_spec_says_so(
     let service = namespace.service("audit").await?;
     service.answers().await;
     let page = service.api.http.get(format!("{}audit", service.api.page())).send().await?.text().await?;
-    // The API server's proxy puts its own path before the worker's.
-    assert!(page.contains(r#"<base href="/api/v1/namespaces/exposed/services/audit:api/proxy/audit/">"#), "{page}");
+    // The API server's proxy puts its own path before the worker's. The test node's Services are reached without it.
+    let proxy = if is_test_node() { "" } else { "/api/v1/namespaces/exposed/services/audit:api/proxy" };
+    assert!(page.contains(&format!(r#"<base href="{proxy}/audit/">"#)), "{page}");
 
     // The cluster lacks the Gateway API at first, which holds up nothing else.
     let route = json!({"host": "audit.example.com", "gatewayRef": {"name": "main", "namespace": "edge"}});
